@@ -2,6 +2,9 @@
 
 import random
 
+import pytest
+
+from harness import Daemon, wait_until
 from harness.footprint import leaving_nothing
 from harness.traffic import Traffic
 from harness.upsets import Upsets
@@ -17,3 +20,15 @@ def test_no_upset_harms_a_healthy_call(sandbox):
         traffic.wait_more("ended")
         assert daemon.rule_status("healthy")["sockets"] > 0
     traffic.wait_more("healthy")
+
+
+def test_only_a_peer_that_was_late_excuses_an_abort(sandbox):
+    """The soaks rest on this verdict. To the peer, losing its timely reply is a wrong abort."""
+    traffic = Traffic(sandbox)
+    Daemon(sandbox, [{"match": {"to": traffic.echo}, "response": traffic.deadline}])
+    with sandbox.frozen("peers"):
+        wait_until(lambda: traffic.tally()["aborted"], "an abort")
+    assert traffic.counts()["late"] > 0
+    with sandbox.firewall("input", f"tcp sport {traffic.echo.port} tcp flags psh drop"):
+        with pytest.raises(AssertionError, match="wrongly aborted"):
+            traffic.wait_more("late", 1000)

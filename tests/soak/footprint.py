@@ -93,8 +93,7 @@ def soak(sandbox):
 
     counts = traffic.counts()
     missed = counts["outwaited"] - missed_before
-    print(f"{MINUTES:g} minutes: {counts['healthy']:,} healthy calls, none harmed, and "
-          f"{counts['late']} cut that were late; {counts['ended']:,} hangs ended, "
+    print(f"{MINUTES:g} minutes: {traffic.summary()}, "
           f"{missed} missed, {counts['refused']:,} refused by a breaker; "
           f"{rounds * PROCESSES:,} processes, {rounds * NAMESPACES:,} namespaces, {rounds:,} "
           f"cgroups, {rounds // ROUNDS_PER_RELOAD} reloads; "

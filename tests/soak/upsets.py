@@ -19,7 +19,5 @@ def soak(sandbox):
         traffic.counts()
     with leaving_nothing(upsets.daemon):
         traffic.wait_more("ended")
-    counts = traffic.counts()
-    print(f"{UPSETS} upsets: {counts['healthy']:,} healthy calls, none harmed, and "
-          f"{counts['late']} cut that were late; {counts['ended']} hangs ended")
+    print(f"{UPSETS} upsets: {traffic.summary()}")
     return True
