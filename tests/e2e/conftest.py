@@ -1,12 +1,13 @@
 import os
 import resource
 import shutil
+from pathlib import Path
 
 import pytest
 
 from harness import CURFEW, Sandbox
 
-pytest.register_assert_rewrite("database_support", "support")
+pytest.register_assert_rewrite(*(path.stem for path in Path(__file__).parent.glob("*support.py")))
 
 from support import AS_NOBODY  # noqa: E402  (after the line above, to have its asserts explained)
 

@@ -3,8 +3,6 @@
 import struct
 import tempfile
 import time
-import traceback
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ import pytest
 from harness import Daemon, Result, wait_until
 from harness.databases import MariaDb, Postgres
 from harness.sessions import PythonClient
-from support import assert_fields, assert_timeouts
+from support import assert_fields, assert_timeouts, run_all
 
 # Dozens of logins and replies at once must beat this on a busy machine.
 LIMIT_MS = 800
@@ -139,14 +137,14 @@ class Bed:
         with self.server.frozen():
             for session in sessions.values():
                 session.begin("query", session.probe)
-            _run_all({name: lambda session=session: assert_failed(session.result(), deadline_ms)
-                      for name, session in sessions.items()})
+            run_all({name: lambda session=session: assert_failed(session.result(), deadline_ms)
+                     for name, session in sessions.items()})
         for event in assert_timeouts(self.curfew, kind, len(sessions), deadline_ms):
             assert_fields(event, protocol=protocol or self.server.protocol)
 
     def run_cases(self, cases):
         """Run cases side by side, and return their sessions by name."""
-        return _run_all({name: lambda case=case: case(self) for name, case in cases.items()})
+        return run_all({name: lambda case=case: case(self) for name, case in cases.items()})
 
     def assert_all_survive(self, cases, deadline_ms=LIMIT_MS, protocol=None):
         """After the cases their connections idle, and must still be watched."""
@@ -154,13 +152,3 @@ class Bed:
         time.sleep(deadline_ms / 1000 * 1.25)
         self.assert_quiet()
         self.assert_covered(sessions, deadline_ms=deadline_ms, protocol=protocol)
-
-
-def _run_all(jobs):
-    """Call named functions at once, and return their results, or fail with every error."""
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        futures = {name: pool.submit(job) for name, job in jobs.items()}
-    failures = [f"{name}:\n" + "".join(traceback.format_exception(future.exception())[-3:])
-                for name, future in futures.items() if future.exception()]
-    assert not failures, "\n".join(failures)
-    return {name: future.result() for name, future in futures.items()}

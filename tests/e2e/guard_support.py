@@ -1,11 +1,10 @@
 """What the tests of guards share: many cases side by side, each with a rule of its own."""
 
 import errno
-import time
+import functools
 
-from database_support import _run_all
-from harness import FIXTURES, PATIENCE, Client, Daemon, Listener
-from support import IPV4, NEVER, REQUEST, Pair
+from harness import FIXTURES, Client, Daemon, Listener, wait_until
+from support import IPV4, NEVER, REQUEST, Pair, run_all
 
 REFUSED, ABORTED = "Connection refused", "Software caused connection abort"
 OPEN_FOR_MS = 600
@@ -13,14 +12,7 @@ OPEN_FOR_MS = 600
 BRITTLE = {"consecutive_failures": 1, "open_for": NEVER}
 FORGIVING = {"consecutive_failures": 1, "open_for": f"{OPEN_FOR_MS}ms"}
 
-
-def eventually(condition, what, pause=0.05):
-    """As `wait_until`, for a condition that is dear to test."""
-    give_up = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < give_up, f"waited in vain for {what}"
-        time.sleep(pause)
-    return value
+eventually = functools.partial(wait_until, pause=0.05)  # for conditions that are dear to test
 
 
 class Watch:
@@ -122,6 +114,14 @@ class Stage(Pair, Watch):
                                   threads, processes, *request)
 
 
+def govern(sandbox, *stages, **options):
+    """Start one daemon with the rule of each stage."""
+    daemon = Daemon(sandbox, [stage.keys for stage in stages], **options)
+    for stage in stages:
+        stage.curfew = daemon
+    return daemon
+
+
 class Plays(dict):
     """A decorator that collects functions of a `Stage`. Its arguments are the stage's."""
 
@@ -136,8 +136,6 @@ class Plays(dict):
     def perform(self, sandbox, **options):
         """Run them side by side under one daemon, and return the stages by name."""
         stages = {name: Stage(sandbox, name, **arguments) for name, (_, arguments) in self.items()}
-        daemon = Daemon(sandbox, [stage.keys for stage in stages.values()], **options)
-        for stage in stages.values():
-            stage.curfew = daemon
-        _run_all({name: lambda name=name: self[name][0](stages[name]) for name in self})
+        govern(sandbox, *stages.values(), **options)
+        run_all({name: lambda name=name: self[name][0](stages[name]) for name in self})
         return stages

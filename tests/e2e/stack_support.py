@@ -1,7 +1,5 @@
 """What the tests of call stacks share."""
 
-import json
-
 from harness import wait_until
 from support import NEVER
 
@@ -14,8 +12,7 @@ def rules_for(**patterns):
 
 def rules_by_port(daemon, pid):
     """The rule of each of a process's connections, or None, by its local port."""
-    listing = json.loads(daemon.must("sockets", pid=pid, json=True).stdout.text)["sockets"]
-    return {int(entry["local"].rpartition(":")[2]): entry["rule"] for entry in listing}
+    return {int(entry["local"].rpartition(":")[2]): entry["rule"] for entry in daemon.sockets(pid)}
 
 
 def rule_of_next(daemon, shop, way):

@@ -4,6 +4,8 @@ import contextlib
 import errno
 import json
 import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -43,6 +45,16 @@ new_and_adopted = pytest.mark.parametrize("adopted", [False, True], ids=["new", 
 def outlast(deadline_ms=DEADLINE_MS):
     """Let the deadline pass twice over. That nothing happens can only be shown by waiting."""
     time.sleep(2 * deadline_ms / 1000)
+
+
+def run_all(jobs):
+    """Call named functions at once, and return their results, or fail with every error."""
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        futures = {name: pool.submit(job) for name, job in jobs.items()}
+    failures = [f"{name}:\n" + "".join(traceback.format_exception(future.exception())[-3:])
+                for name, future in futures.items() if future.exception()]
+    assert not failures, "\n".join(failures)
+    return {name: future.result() for name, future in futures.items()}
 
 
 def wait_asleep(pid):
@@ -113,22 +125,6 @@ def assert_retired(curfew, kind, deadline_ms, count=1, action="aborted"):
     return events
 
 
-def check(sandbox, policy):
-    """Run `curfew check --json` on a path, or on text or bytes, and return its report."""
-    if not isinstance(policy, Path):
-        content, policy = policy, sandbox.directory / "checked.yaml"
-        policy.write_bytes(content if isinstance(content, bytes) else content.encode())
-    process = invoke(sandbox, "check", policy, json=True)
-    (report,) = map(json.loads, process.stdout.lines)
-    assert process.status == (0 if report["ok"] else 2), process.stderr.text
-    assert report["ok"] == (not diagnostics(report, "error"))
-    return report
-
-
-def diagnostics(report, severity):
-    return [entry for entry in report["diagnostics"] if entry["severity"] == severity]
-
-
 def list_sockets(sandbox, pid, **options):
     process = invoke(sandbox, "sockets", pid=pid, json=True, **options)
     assert process.status == 0, process.stderr.text
@@ -153,6 +149,13 @@ class Pair:
 
     def connect(self):
         self.server = self.listener.connect(self.client)
+        return self
+
+    def redial(self, address=None):
+        """Python only: connect the socket that the client already has."""
+        address = address or self.listener
+        self.client.must("redial", address.host, address.port)
+        self.server = self.listener.accept()
         return self
 
     def connect_pool(self, size):

@@ -2,7 +2,7 @@
 
 import time
 
-from database_support import _run_all, assert_failed
+from database_support import assert_failed
 from guard_support import Plays, Watch, eventually
 from harness import Daemon
 from harness.databases import Postgres
@@ -10,7 +10,7 @@ from harness.sessions import PythonClient
 from harness.web_client import WebClient
 from harness.web_server import GoServer
 from support import (DEADLINE, DEADLINE_MS, HTTP_REQUEST, NEVER, REPLY, REQUEST, assert_aborted,
-                     outlast)
+                     outlast, run_all)
 
 adaptations = Plays()
 ADAPTIVE = {"adaptive": {"min": DEADLINE, "max": NEVER}}
@@ -133,7 +133,7 @@ def test_real_clients_are_cut_at_the_learnt_deadline(sandbox):
         return session.do("query", database.sleep(60))
 
     jobs = {name: lambda name=name: hang_on_the_web(name, peers[name]) for name in ["go-h2c", "go"]}
-    for name, result in _run_all(jobs | {"sql": hang_in_sql}).items():
+    for name, result in run_all(jobs | {"sql": hang_in_sql}).items():
         assert_failed(result, DEADLINE_MS)
         watch = Watch(daemon, name)
         assert watch.wait_event("timeout")["timeout_us"] == watch.guard()["response_us"] < MAX_US

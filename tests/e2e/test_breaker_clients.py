@@ -1,7 +1,7 @@
 """Guards under real clients and servers."""
 
 from bench import outage
-from database_support import ROOMY_LIMIT, _run_all, assert_failed
+from database_support import ROOMY_LIMIT, assert_failed
 from guard_support import BRITTLE, FORGIVING, Watch, eventually
 from harness import Daemon
 from harness.databases import MariaDb, Postgres, Redis
@@ -9,7 +9,7 @@ from harness.sessions import PythonClient
 from harness.web import Web
 from harness.web_client import WebClient
 from harness.web_server import GoServer
-from support import DEADLINE
+from support import DEADLINE, run_all
 
 # A client that makes one call at a time is refused by these only if a count is wrong.
 STRICT = {"response": ROOMY_LIMIT, "breaker": FORGIVING, "max_in_flight": 1, "replay": "allow"}
@@ -42,8 +42,8 @@ def test_web_clients_are_refused_only_in_an_outage(sandbox):
     servers = {name: GoServer(sandbox, quiet=True, cgroup=name) for name in libraries}
     daemon = Daemon(sandbox, [{"name": name, "match": {"to": list(server.sites.values())}} | STRICT
                               for name, server in servers.items()])
-    _run_all({name: lambda name=name: suffer_on_the_web(sandbox, Watch(daemon, name), servers[name])
-              for name in libraries})
+    run_all({name: lambda name=name: suffer_on_the_web(sandbox, Watch(daemon, name), servers[name])
+             for name in libraries})
 
 
 def suffer_with_a_database(watch, client, server):
@@ -83,8 +83,8 @@ def test_databases_keep_their_transactions_and_a_login_is_no_reply(sandbox):
         {"name": name, "match": {"to": f":{server.port}-{server.port + 1}"}} | STRICT
         for name, server in servers.items()])
     client = PythonClient(sandbox)
-    _run_all({name: lambda name=name: suffer_with_a_database(Watch(daemon, name), client,
-                                                             servers[name]) for name in servers})
+    run_all({name: lambda name=name: suffer_with_a_database(Watch(daemon, name), client,
+                                                            servers[name]) for name in servers})
 
 
 def test_limits_spare_streams_that_tls_hides_or_that_are_older_than_curfew(sandbox):
@@ -116,8 +116,8 @@ def test_breaker_cuts_silent_retries_short(sandbox):
         assert not client.attempt(site.hang(chains[library], body=0)).ok
         return len(server.wait_seen("/hang"))
 
-    assert _run_all({library: lambda library=library: times_seen(library)
-                     for library in chains}) == dict.fromkeys(chains, 1)
+    assert run_all({library: lambda library=library: times_seen(library)
+                    for library in chains}) == dict.fromkeys(chains, 1)
 
 
 def test_healthy_endpoint_of_a_jvm_service_outlives_a_frozen_dependency():

@@ -5,21 +5,10 @@ import time
 
 import pytest
 
-from guard_support import BRITTLE, Stage, eventually
-from harness import Daemon, invoke
+from guard_support import BRITTLE, Stage, eventually, govern
+from harness import invoke
 from harness.prometheus import Page
 from support import DEADLINE, NEVER, REPLY, REQUEST, assert_aborted, assert_fields, assert_refused
-
-
-def govern(sandbox, *stages, **options):
-    daemon = Daemon(sandbox, [stage.keys for stage in stages], **options)
-    for stage in stages:
-        stage.curfew = daemon
-    return daemon
-
-
-def packets_sent(sandbox):
-    return int(sandbox.run("nstat", "-asz", "IpOutRequests").split()[-2])
 
 
 def test_overrides(sandbox):
@@ -29,9 +18,9 @@ def test_overrides(sandbox):
     daemon = govern(sandbox, stage, other, plain)
 
     stage.override("open")
-    sent = packets_sent(sandbox)
+    sent = sandbox.counter("IpOutRequests")
     stage.assert_connect_refused()
-    assert packets_sent(sandbox) == sent
+    assert sandbox.counter("IpOutRequests") == sent
     other.connect().exchange()
     daemon.reload()
     stage.assert_connect_refused()

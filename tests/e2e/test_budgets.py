@@ -5,8 +5,9 @@ import re
 
 import pytest
 
+from check_support import check, diagnostics
 from harness import Daemon, invoke, policy_text
-from support import assert_fields, check, diagnostics
+from support import assert_fields
 
 CHAIN = "[{rule: api, attempts: 2}, {rule: db}]"
 

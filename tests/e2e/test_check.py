@@ -5,23 +5,10 @@ import os
 
 import pytest
 
+from check_support import MATCH, check, diagnostics, located, positions
 from harness import CURFEW, invoke, policy_text
-from support import check, diagnostics
 
 GOOD = {"match": {"to": ":3306"}, "response": "1s"}
-MATCH = "rules:\n  - match: {to: ':3306'}\n"
-
-
-def located(marked):
-    """Take each ^ out of a text, and return the text and the lines and columns that they marked."""
-    pieces = marked.split("^")
-    before = ["".join(pieces[:count]).split("\n") for count in range(1, len(pieces))]
-    return "".join(pieces), [(len(lines), len(lines[-1]) + 1) for lines in before]
-
-
-def positions(entries):
-    return [(entry["line"], entry["column"]) for entry in entries]
-
 
 # A policy with ^ before its mistake, and what the message must mention.
 MISTAKES = {

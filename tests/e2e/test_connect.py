@@ -78,9 +78,7 @@ def test_socket_that_dials_again_after_an_abort(sandbox):
     dial_into_the_void(pair)
     assert_dial_ended(pair, "python")
     pair.listener.pass_packets()
-    pair.client.must("redial", pair.listener.host, pair.listener.port)
-    pair.server = pair.listener.accept()
-    pair.assert_survives_idling()
+    pair.redial().assert_survives_idling()
     pair.ask()
     assert_aborted(pair.client.result())
     assert [event["kind"] for event in pair.curfew.wait_events(2)] == ["connect", "response"]
@@ -90,9 +88,7 @@ def test_socket_that_dials_again_to_an_unmatched_peer(sandbox):
     closed_port = Endpoint(IPV4, 9)
     pair = Pair(sandbox, "python").attach(to=closed_port, connect=DEADLINE, response=DEADLINE)
     assert not pair.client.do("connect", closed_port.host, closed_port.port).ok
-    pair.client.must("redial", pair.listener.host, pair.listener.port)
-    pair.server = pair.listener.accept()
-    pair.assert_spared()
+    pair.redial().assert_spared()
 
 
 def test_wide_rule_covers_any_dial(sandbox):

@@ -9,33 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import FIXTURES, Client, Daemon, Peer, invoke, wait_until
+from event_support import Source
+from harness import FIXTURES, Client, Daemon, invoke, wait_until
 from support import (DEADLINE, HOSTILE_NAME, REQUEST, Pair, assert_aborted, assert_refused,
                      in_private_mounts)
 
 FLOOD = 20_000  # events; about twice the 4 MiB that a reader may fall behind
-
-
-class Source:
-    """A daemon, and a client whose every call is reported as slow."""
-
-    def __init__(self, sandbox, *other_rules, **options):
-        peer = Peer(sandbox, "echo")
-        rule = {"name": "chatter", "match": {"to": peer}, "slow": "1us", "service": "chatter"}
-        self.daemon = Daemon(sandbox, [rule, *other_rules], **options)
-        self.client = Client(sandbox)
-        self.client.connect(peer)
-        wait_until(lambda: self.daemon.rule_of(self.client), "the connection's rule")
-        self.count = 0
-
-    def emit(self, count=1):
-        """Cause events, in batches that the kernel's buffer can hold."""
-        for done in range(0, count, 1000):
-            batch = min(1000, count - done)
-            self.client.must("pingpong", batch)
-            self.count += batch
-            wait_until(lambda: self.daemon.rule_status("chatter")["slow"] == self.count,
-                       f"{self.count} events to be counted")
 
 
 def logged(path):
@@ -55,17 +34,15 @@ def search(sandbox, **options):
 
 
 def test_every_reader_gets_the_same_event(sandbox, tmp_path):
-    pair = Pair(sandbox)
-    source = Source(sandbox, pair.rule(response=DEADLINE, service="orders"),
-                    events=tmp_path / "events")
+    source = Source(sandbox, {"service": "orders"}, events=tmp_path / "events")
     daemon = source.daemon
     everything, orders, people = (
         daemon.follow(), daemon.follow(service="orders"), daemon.follow(json=False))
     source.emit()
-    assert_aborted(pair.connect().client.call(REQUEST))
+    source.time_out()
     events = daemon.wait_events(2)
     assert everything.wait_events(2) == events and orders.wait_events(1) == events[1:]
-    assert str(pair.listener) in people.process.stdout.wait_for("aborted")
+    assert str(source.pair.listener) in people.process.stdout.wait_for("aborted")
     assert orders.stop() == events[1:]
     daemon.stop()
     assert logged(tmp_path / "events") == events
@@ -90,20 +67,17 @@ def test_dead_follower_is_dropped(sandbox):
 
 @pytest.mark.parametrize("reader", ["follower", "stdout"])
 def test_stuck_reader_delays_nothing_and_is_told_what_it_lost(sandbox, reader):
-    pair = Pair(sandbox)
-    rule = pair.rule(response=DEADLINE)
     if reader == "follower":
-        source = Source(sandbox, rule)
+        source = Source(sandbox)
         stuck = source.daemon.follow().process
     else:
         pipe = sandbox.directory / "pipe"
         os.mkfifo(pipe)
         stuck = sandbox.spawn("cat", pipe, cgroup="curfew")
-        source = Source(sandbox, rule, prefix=["sh", "-c", 'exec "$@" > "$0"', pipe])
+        source = Source(sandbox, prefix=["sh", "-c", 'exec "$@" > "$0"', pipe])
     stuck.suspend()
     source.emit(FLOOD)
-    assert_aborted(pair.connect().client.call(REQUEST))
-    wait_until(lambda: source.daemon.rule_status()["timeouts"], "the abort to be counted")
+    source.time_out()
     stuck.resume()
     lost = source.daemon.status()["events_lost"]
     stuck.stdout.wait(lambda lines: len(lines) > FLOOD + 1 - lost, "the backlog and a lost event")
@@ -115,13 +89,12 @@ def test_stuck_reader_delays_nothing_and_is_told_what_it_lost(sandbox, reader):
 
 def test_closed_stdout_does_not_end_the_daemon(sandbox):
     read_end, write_end = os.pipe()
-    pair = Pair(sandbox)
-    source = Source(sandbox, pair.rule(response=DEADLINE), spawn={"stdout": write_end})
+    source = Source(sandbox, spawn={"stdout": write_end})
     os.close(read_end)
     os.close(write_end)
     source.emit(10)
-    pair.curfew = source.daemon.follow()
-    pair.connect().assert_covered()
+    source.pair.curfew = source.daemon.follow()
+    source.pair.connect().assert_covered()
 
 
 @pytest.mark.parametrize("rotation", ["rename", "rename-and-create", "remove", "truncate"])
@@ -144,13 +117,11 @@ def test_event_file_survives_a_full_disk(sandbox, tmp_path):
     small_disk = in_private_mounts(
         'mount -t tmpfs -o size=256k none "$1"; head -c 248k /dev/zero > "$1/ballast"; '
         'shift; exec "$@"')
-    pair = Pair(sandbox)
-    source = Source(sandbox, pair.rule(response=DEADLINE), prefix=[*small_disk, tmp_path],
-                    events=tmp_path / "events", spawn={"stdout": subprocess.DEVNULL})
+    source = Source(sandbox, prefix=[*small_disk, tmp_path], events=tmp_path / "events",
+                    spawn={"stdout": subprocess.DEVNULL})
     disk = Path(f"/proc/{source.daemon.process.pid}/root{tmp_path}")
     source.emit(FLOOD)
-    assert_aborted(pair.connect().client.call(REQUEST))
-    wait_until(lambda: source.daemon.rule_status()["timeouts"], "the abort to be counted")
+    source.time_out()
     assert source.daemon.status()["events_lost"] > 0
 
     sandbox.run("nsenter", "--mount", "--target", source.daemon.process.pid,
@@ -242,7 +213,7 @@ def test_events_for_a_removed_directory_are_counted_as_lost(sandbox, tmp_path):
     source = Source(sandbox, events=path)
     shutil.rmtree(path.parent)
     source.emit(3)
-    wait_until(lambda: source.daemon.status()["events_lost"] == 3, "the losses to be counted")
+    source.wait_lost(3)
     path.parent.mkdir()
     wait_until(lambda: accounted_for(logged(path)) == 3, "a lost event in the new file")
 
@@ -255,4 +226,4 @@ def test_backlog_that_a_stuck_reader_never_takes_is_counted_at_exit(sandbox):
     source.daemon.stop()
     with open(read_end) as pipe:
         written = len(pipe.readlines())
-    assert f"events lost: {1000 - written}" in source.daemon.process.stderr.lines[-1]
+    assert f"events lost: {1000 - written}" in source.log.lines[-1]

@@ -8,8 +8,8 @@ import struct
 
 import pytest
 
-from harness import (FIXTURES, Client, Daemon, Listener, Peer, attach, client_argv, footprint,
-                     wait_until)
+from harness import (FIXTURES, Client, Daemon, Endpoint, Listener, Peer, attach, client_argv,
+                     footprint, wait_until)
 from harness.footprint import leaving_nothing
 from harness.traffic import live_briefly
 from support import DEADLINE, IPV4, NEVER, Pair, assert_fields, outlast
@@ -100,8 +100,7 @@ def test_reused_port_inherits_no_clock(sandbox):
 
     def dial(caller):
         caller.client.must("bind", IPV4, 2000)
-        caller.client.must("redial", caller.listener.host, caller.listener.port)
-        caller.server = caller.listener.accept()
+        caller.redial()
 
     for heir in pair, stranger:
         dial(pair)
@@ -197,7 +196,5 @@ def test_destination_that_another_program_rewrites(sandbox, place, seen, unseen)
         for _ in range(2):
             assert pair.client.do("connect", IPV4, 1003).failed_with(errno.EPERM)
         outlast()
-        pair.client.must("redial", IPV4, 1001)
-        pair.server = pair.listener.accept()
-        pair.assert_survives_idling()
+        pair.redial(Endpoint(IPV4, 1001)).assert_survives_idling()
         assert_fields(pair.assert_covered(), rule="main", remote=seen)

@@ -59,8 +59,8 @@ def test_planted_faults_are_named_and_none_once_mended(sandbox):
                           f"{DATABASE},5001,{to_stock}"),
             start_service(gateway, "gateway", f"{ORDERS},8080,{to_orders}",
                           f"{DATABASE},5002,{to_sessions}")]
-        wait_until(lambda: len(prometheus.query("count by (service) (curfew_listener_info)")) == 3
-                   or time.sleep(0.1), "the listeners", timeout=25)
+        wait_until(lambda: len(prometheus.query("count by (service) (curfew_listener_info)")) == 3,
+                   "the listeners", timeout=25, pause=0.1)
         user.connect(Endpoint(GATEWAY, 8080))
         for latency_us in latencies_us:
             assert user.call(b"%d\n" % latency_us).ok

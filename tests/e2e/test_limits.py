@@ -4,7 +4,7 @@ import collections
 import errno
 import time
 
-from guard_support import ABORTED, REFUSED, Plays, Stage, eventually
+from guard_support import ABORTED, REFUSED, Plays, Stage, eventually, govern
 from harness import CURFEW, Client, Daemon, Peer, attach, flags
 from support import (DEADLINE, HTTP_REPLY, HTTP_REQUEST, NEVER, REQUEST, Pair, assert_aborted,
                      assert_fields)
@@ -122,9 +122,8 @@ def test_counts_are_exact_in_the_first_burst_of_new_and_forked_processes(sandbox
     stages = {key: Stage(sandbox, key, **{key: value}) for key, value in {
         "max_connections": 7, "connect_rate": "7/1h", "max_in_flight": 7, "request_rate": "7/1h",
     }.items()}
-    daemon = Daemon(sandbox, [stage.keys for stage in stages.values()])
+    govern(sandbox, *stages.values())
     for key, stage in stages.items():
-        stage.curfew = daemon
         if "connect" in key:
             assert endings(stage.burst(16, 3), 48) == {"ok": 7, REFUSED: 41}
         else:
@@ -157,7 +156,7 @@ def test_each_service_has_its_own_count_from_the_first_connect(sandbox):
 def test_counts_outlast_reloads_and_pauses(sandbox):
     stage = Stage(sandbox, "main", max_connections=2, max_in_flight=1)
     early = [stage.another().connect() for _ in range(3)]
-    stage.curfew = daemon = Daemon(sandbox, [stage.keys])
+    daemon = govern(sandbox, stage)
     early[0].ask()
     stage.wait_counts(connections=3, in_flight=1)
     stage.assert_connect_refused()

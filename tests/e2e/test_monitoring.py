@@ -3,12 +3,12 @@
 import json
 import re
 import subprocess
-import time
 from pathlib import Path
 
+from guard_support import BRITTLE
 from harness import CHECKOUT, Client, Daemon, Peer, wait_until
 from harness.prometheus import METRICS_PORT, Prometheus
-from support import DEADLINE, IPV4, NEVER, REQUEST, Pair, assert_aborted
+from support import DEADLINE, IPV4, REQUEST, Pair, assert_aborted
 
 MONITORING = CHECKOUT / "docs/monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
@@ -46,9 +46,8 @@ def cause_some_of_everything(sandbox, echo, dead):
 
 def test_every_query_finds_a_real_daemons_data(sandbox):
     echo, dead = Peer(sandbox, "echo"), Pair(sandbox)
-    breaker = {"consecutive_failures": 1, "open_for": NEVER}
     daemon = Daemon(sandbox, [{"match": {"to": echo}, "max_connections": 1},
-                              dead.rule(response=DEADLINE, breaker=breaker)], metrics=METRICS)
+                              dead.rule(response=DEADLINE, breaker=BRITTLE)], metrics=METRICS)
     prometheus = Prometheus(sandbox, [METRICS])
     # A rate needs a sample from before the calls, so they are made twice.
     cause_some_of_everything(sandbox, echo, dead)
@@ -60,11 +59,11 @@ def test_every_query_finds_a_real_daemons_data(sandbox):
 
     def has_data(panel, query):
         return any(value > 0 or (value == 0 and panel["title"] in MAY_BE_ZERO)
-                   for _, value in prometheus.query(as_grafana_sends(query))) or time.sleep(0.1)
+                   for _, value in prometheus.query(as_grafana_sends(query)))
 
     for panel in DASHBOARD["panels"]:
         for target in panel["targets"]:
-            wait_until(lambda: has_data(panel, target["expr"]), target["expr"])
+            wait_until(lambda: has_data(panel, target["expr"]), target["expr"], pause=0.1)
     for variable in DASHBOARD["templating"]["list"]:
         if variable["type"] == "query":
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()

@@ -5,43 +5,18 @@ from datetime import datetime
 
 import pytest
 
-from harness import FIXTURES, Client, Daemon, Listener, Peer, invoke, wait_until
+from event_support import Source
+from guard_support import BRITTLE
+from harness import FIXTURES, Listener, invoke, wait_until
 from harness.collector import HANG_UP, Collector
-from support import (DEADLINE, DEADLINE_MS, IPV4, IPV6, NEVER, Pair, assert_aborted,
-                     assert_fields, assert_refused, in_private_mounts)
+from support import DEADLINE_MS, IPV4, IPV6, assert_fields, assert_refused, in_private_mounts
 
 SECRET = "s3cret.token"
 
 
-class Source:
-    """A daemon, a client whose every call is reported as slow, and a `pair` with a deadline."""
-
-    def __init__(self, sandbox, keys=None, **options):
-        peer = Peer(sandbox, "echo")
-        self.pair = Pair(sandbox, host=IPV6)
-        rule = self.pair.rule(response=DEADLINE, service='or"ders', **keys or {})
-        self.daemon = Daemon(sandbox, [{"match": {"to": peer}, "slow": "1us"}, rule], **options)
-        self.client = Client(sandbox)
-        self.client.connect(peer)
-        wait_until(lambda: self.daemon.rule_of(self.client), "the connection's rule")
-        self.log = self.daemon.process.stderr
-
-    def emit(self, count=1):
-        earlier = len(self.daemon.events)
-        self.client.must("pingpong", count)
-        self.daemon.wait_events(earlier + count)
-
-    def time_out(self):
-        self.pair.connect().ask()
-        assert_aborted(self.pair.client.result())
-
-    def wait_lost(self, count):
-        wait_until(lambda: self.daemon.status()["events_lost"] == count, f"{count} lost events")
-
-
 def test_events_arrive_in_batches_under_opentelemetry_names(sandbox):
     collector = Collector(sandbox)
-    source = Source(sandbox, otlp=collector.url + "/")
+    source = Source(sandbox, {"service": 'or"ders'}, IPV6, otlp=collector.url + "/")
     source.time_out()
     (event,), (request,) = source.daemon.wait_events(1), collector.wait_requests(1)
     assert (request.path, request.headers["Content-Type"]) == ("/v1/logs", "application/json")
@@ -68,10 +43,9 @@ def test_events_arrive_in_batches_under_opentelemetry_names(sandbox):
 
 def test_breaker_events_pass_through(sandbox):
     collector = Collector(sandbox)
-    source = Source(sandbox, {"breaker": {"consecutive_failures": 1, "open_for": NEVER}},
-                    otlp=collector.url)
+    source = Source(sandbox, {"breaker": BRITTLE}, otlp=collector.url)
     source.time_out()
-    assert not source.pair.client.do("connect", IPV6, source.pair.listener.port).ok
+    assert not source.pair.client.do("connect", IPV4, source.pair.listener.port).ok
     source.daemon.wait_events(3)
     source.daemon.stop()
     records = {record["eventName"]: record

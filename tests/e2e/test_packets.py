@@ -15,10 +15,6 @@ TCP_FASTOPEN_CONNECT = 30
 FASTOPEN_WITHOUT_COOKIES = 0x607  # client and server, on every listener
 
 
-def tcp_counter(sandbox, name):
-    return int(sandbox.run("nstat", "-asz", name).split()[-2])
-
-
 @pytest.mark.parametrize("deadline", ["response", "ack"])
 def test_retransmission_does_not_restart_the_clock(sandbox, deadline):
     """The first six retransmissions come 200 ms apart, and would each put the deadline off."""
@@ -39,7 +35,7 @@ def test_lost_request_that_is_resent_in_time(sandbox):
     pair.client.begin("recv", len(REPLY))
     pair.server.receive(len(REQUEST))
     pair.answer()
-    assert tcp_counter(sandbox, "TcpRetransSegs") > 0
+    assert sandbox.counter("TcpRetransSegs") > 0
     pair.assert_survives_idling(LONG_DEADLINE_MS)
     assert pair.curfew.stop() == []
 
@@ -52,7 +48,7 @@ def test_resent_reply_does_not_answer_the_next_request(sandbox):
     pair.answer()
     pair.client.begin("call", len(REPLY), REQUEST)
     assert pair.assert_ended_by("response", LONG_DEADLINE_MS)["bytes_received"] == len(REPLY)
-    assert tcp_counter(sandbox, "TcpExtDelayedACKLost") > 0  # counts duplicate segments
+    assert sandbox.counter("TcpExtDelayedACKLost") > 0  # counts duplicate segments
 
 
 def test_reply_that_arrives_out_of_order(sandbox):
@@ -64,7 +60,7 @@ def test_reply_that_arrives_out_of_order(sandbox):
         pair.server.receive(len(REQUEST))
         pair.server.send(head)
         pair.server.send(tail)
-        wait_until(lambda: tcp_counter(sandbox, "TcpExtTCPOFOQueue"), "the tail to be queued")
+        wait_until(lambda: sandbox.counter("TcpExtTCPOFOQueue"), "the tail to be queued")
     assert pair.client.result().data == head + tail
     pair.assert_survives_idling(LONG_DEADLINE_MS)
     pair.assert_covered(deadline_ms=LONG_DEADLINE_MS)
@@ -164,7 +160,7 @@ def test_mptcp_is_skipped_and_counted(sandbox, adopted):
 def fast_open(sandbox):
     sandbox.sysctl("net.ipv4.tcp_fastopen", FASTOPEN_WITHOUT_COOKIES)
     yield Pair(sandbox, "python").attach(connect=DEADLINE, response=DEADLINE, ack=DEADLINE)
-    assert tcp_counter(sandbox, "TcpExtTCPFastOpenActive") == 1
+    assert sandbox.counter("TcpExtTCPFastOpenActive") == 1
 
 
 def send_in_the_syn(pair):

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from check_support import check, diagnostics
 from harness import CHECKOUT, Daemon, Listener
-from support import Pair, check, diagnostics
+from support import Pair
 
 CLEAN = """\
 version: 1

@@ -4,12 +4,11 @@ import os
 
 import pytest
 
+from check_support import MATCH, check, diagnostics, located, positions
 from database_support import CANCELLER, LIMIT, LIMIT_MS, Bed, assert_failed, private_file
 from harness import Daemon, attach, invoke, policy_text
 from harness.databases import NOBODY, Postgres, Redis
-from support import (DEADLINE, DEADLINE_MS, assert_refused, assert_timeouts, check, diagnostics,
-                     outlast)
-from test_check import MATCH, located, positions
+from support import DEADLINE, DEADLINE_MS, assert_refused, assert_timeouts, outlast
 
 GOOD = {"match": {"to": "10.0.0.9:3306"}, "response": "2s"}
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from check_support import check, diagnostics
 from harness import (CURFEW, Client, Daemon, Listener, Peer, attach, invoke, policy_text,
                      wait_until)
 from harness.prometheus import METRICS_PORT, Page
@@ -11,7 +12,7 @@ from harness.paths import FIXTURES
 from harness.shop import APACHE, GO_CACHE, GO_QUEUE, JAVA_CACHE, Shop, shop_argv
 from stack_support import rule_of_next, rules_by_port, rules_for, wait_unread
 from support import (AS_NOBODY, DEADLINE, NEVER, assert_aborted, assert_refused, assert_timeouts,
-                     check, diagnostics, only_child, outlast, wait_asleep)
+                     only_child, outlast, wait_asleep)
 
 QUICK_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 

@@ -2,6 +2,7 @@
 
 import json
 
+from guard_support import BRITTLE
 from harness import CURFEW, Client, Daemon, Listener, Peer, invoke, wait_until
 from harness.terminal import Terminal
 from support import DEADLINE, NEVER, REQUEST, Pair, assert_aborted, assert_fields, assert_refused
@@ -50,9 +51,8 @@ def test_snapshot_has_the_worst_first(sandbox):
 
 def test_open_breaker_shows_though_it_lets_no_call_through(sandbox):
     hung, dead = Pair(sandbox), Pair(sandbox)
-    breaker = {"consecutive_failures": 1, "open_for": NEVER}
     daemon = Daemon(sandbox, [hung.rule(name="hung", response=NEVER),
-                              dead.rule(response=DEADLINE, breaker=breaker)])
+                              dead.rule(response=DEADLINE, breaker=BRITTLE)])
     hung.connect().hang()
     dead.connect().ask()
     assert_aborted(dead.client.result())

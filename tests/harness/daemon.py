@@ -83,17 +83,19 @@ class Daemon(Curfew):
 
     def lost_framing_without_cause(self):
         """Even loopback reorders packets between cores, and each such gap may lose the framing."""
-        gaps = int(self.sandbox.run("nstat", "-asz", "TcpExtTCPOFOQueue").split()[-2])
+        gaps = self.sandbox.counter("TcpExtTCPOFOQueue")
         return self.status()["framing_lost"] > gaps
 
     def rule_status(self, name="main"):
         (entry,) = [entry for entry in self.status()["rules"] if entry["name"] == name]
         return entry
 
+    def sockets(self, pid):
+        return json.loads(self.must("sockets", pid=pid, json=True).stdout.text)["sockets"]
+
     def rule_of(self, client):
         """The name of the rule, or None, that the daemon has for a client's one connection."""
-        listing = self.must("sockets", pid=client.pid, json=True)
-        (entry,) = json.loads(listing.stdout.text)["sockets"]
+        (entry,) = self.sockets(client.pid)
         return entry["rule"]
 
     def follow(self, **options):

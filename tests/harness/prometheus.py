@@ -101,7 +101,7 @@ class Prometheus:
     def wait_scraped(self, hosts):
         """Wait until so many daemons have been scraped after this call."""
         fresh = f"timestamp(curfew_uptime_seconds) > {time.time()}"
-        wait_until(lambda: len(self.query(fresh)) >= hosts or time.sleep(0.1), "the scrapes")
+        wait_until(lambda: len(self.query(fresh)) >= hosts, "the scrapes", pause=0.1)
 
     def write(self, series):
         """Store what `encode_series` made. No sample may be an hour older than the newest."""

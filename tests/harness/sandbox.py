@@ -112,6 +112,10 @@ class Sandbox:
             return subprocess.run([str(word) for word in argv], check=True, text=True,
                                   stdout=subprocess.PIPE, timeout=PATIENCE).stdout
 
+    def counter(self, name):
+        """One of the namespace's counters, as `nstat` names it."""
+        return int(self.run("nstat", "-asz", name).split()[-2])
+
     def sysctl(self, name, value):
         """Set a `net.` parameter of the namespace."""
         with self.entered():

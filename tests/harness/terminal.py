@@ -1,7 +1,6 @@
 """A shell in a tmux of its own, for programs that take over the screen."""
 
 import shlex
-import time
 
 from .process import wait_until
 
@@ -40,10 +39,10 @@ class Terminal:
         def shows_text():
             nonlocal screen
             screen = self.tmux("capture-pane", "-p")
-            return text in screen or time.sleep(0.1)
+            return text in screen
 
         try:
-            wait_until(shows_text, repr(text))
+            wait_until(shows_text, repr(text), pause=0.1)
         except TimeoutError as error:
             raise TimeoutError(f"{error} on this screen:\n{screen}") from None
         return screen.splitlines()

@@ -5,13 +5,12 @@ import os
 import statistics
 import sys
 import time
-import urllib.request
 
 from harness import Daemon, Peer, footprint, wait_until
+from harness.prometheus import METRICS_PORT, Page
 from harness.traffic import Traffic, live_briefly
 
 MINUTES = float(os.environ.get("MINUTES", 30))
-METRICS = "127.0.0.1:9464"
 PROCESSES, NAMESPACES = 20, 2  # in each round, which takes a second
 ROUNDS_PER_SAMPLE = 5
 ROUNDS_PER_RELOAD = 7
@@ -40,8 +39,7 @@ def sample(pid, tables):
 
 def look_at(daemon):
     """As Prometheus and an operator would."""
-    with daemon.sandbox.entered(), urllib.request.urlopen(f"http://{METRICS}/metrics") as page:
-        page.read()
+    Page(daemon.sandbox)
     daemon.status()
     follower = daemon.follow().process
     follower.kill()
@@ -68,7 +66,7 @@ def report(samples, tables):
 def soak(sandbox):
     traffic, brief = Traffic(sandbox, gap_ms=20), Peer(sandbox, "echo")
     policy = policies(traffic, brief)
-    daemon = Daemon(sandbox, next(policy), audit=True, metrics=METRICS,
+    daemon = Daemon(sandbox, next(policy), audit=True, metrics=f":{METRICS_PORT}",
                     events=sandbox.directory / "events.jsonl")
     pid = daemon.process.pid
     tables = footprint.tables(pid)
