@@ -1,7 +1,6 @@
 VERSION := 0.1.0
 
 BUILD ?= build
-PREFIX ?= /usr/local
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
 PYTHON ?= /usr/bin/python3

@@ -7,16 +7,19 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 .PHONY: install uninstall deb
 
+DOCDIR = $(DATADIR)/doc/curfew
+DOCS := $(wildcard docs/*.md docs/*.svg docs/examples/*)
+
+# The README and the changelog are installed beside the other pages, so links lose a directory.
 FILL_IN = sed -e 's|@BINDIR@|$(BINDIR)|g' -e 's|@DATADIR@|$(DATADIR)|g' \
-	-e 's|@SYSCONFDIR@|$(SYSCONFDIR)|g'
+	-e 's|@SYSCONFDIR@|$(SYSCONFDIR)|g' -e 's|](docs/|](|g' -e 's|](\.\./|](|g'
 
 # What is installed. Each calls $(1) with a source and its destination.
 define each_copy
 $(call $(1),scripts/system/completion.bash,$(DATADIR)/bash-completion/completions/curfew.bash)
-$(call $(1),docs/examples/safety-net.yaml,$(DATADIR)/doc/curfew/examples/safety-net.yaml)
-$(call $(1),docs/monitoring/alerts.rules,$(DATADIR)/doc/curfew/examples/alerts.rules)
-$(call $(1),docs/monitoring/dashboard.json,$(DATADIR)/doc/curfew/examples/dashboard.json)
 $(call $(1),scripts/system/curfew.service.in,$(UNITDIR)/curfew.service)
+$(foreach file,README.md CHANGELOG.md $(DOCS),$(call $(1),$(file),$(DOCDIR)/$(file:docs/%=%))
+)
 endef
 
 define each_page
@@ -48,7 +51,7 @@ uninstall:
 	$(call each_copy,remove)
 	$(call each_page,remove)
 	$(call each_setting,remove_unedited)
-	for directory in "$(DESTDIR)$(DATADIR)/doc/curfew/examples" "$(DESTDIR)$(DATADIR)/doc/curfew" \
+	for directory in "$(DESTDIR)$(DOCDIR)/examples" "$(DESTDIR)$(DOCDIR)" \
 		"$(DESTDIR)$(SYSCONFDIR)/curfew"; do \
 		test ! -d "$$directory" || rmdir --ignore-fail-on-non-empty "$$directory"; \
 	done

@@ -24,7 +24,8 @@ read in byte order of their names. *curfew check* validates it.
 	decided when the process connects, and again at each reload.
 
 *budgets*
-	A list of {name, total, chain: [{rule, attempts}, ...]}, outermost hop first.
+	A list of maps, each with a *name*, a *total* and a *chain* of hops, the
+	outermost first. A hop has a *rule* and its *attempts*.
 	*curfew check* fails unless each hop's deadline times its attempts fits inside
 	the hop above.
 
@@ -118,8 +119,8 @@ In TLS and unknown protocols, a one-way sender looks like an unanswered caller.
 So a *to* that names a port states that the peer answers all that is sent, and
 any wider rule applies *response* and *total* only to connections that it
 recognises as request and reply. A long poll is timed like any other call: try
-a rule with *mode: observe* first. The manual's page on protocols says what each
-deadline sees in each of them.
+a rule with *mode: observe* first. _@DATADIR@/doc/curfew/protocols.md_ says
+what each deadline sees in each protocol.
 
 # FAILING FAST
 

@@ -15,9 +15,9 @@ curfew - put deadlines on the TCP connections of running processes
 *curfew reload* [*--dry-run*] [*--socket* _PATH_]++
 *curfew events* [*--since* _DURATION_] [*--service* _NAME_] [*--socket* _PATH_|*--file* _FILE_]++
 *curfew breaker* *open*|*close*|*auto* _RULE_ [*--socket* _PATH_]++
-*curfew audit* [*--pid* _PID_...|*--cgroup* _DIR_] *--for* _DURATION_ [_REPORT FLAGS_]++
+*curfew audit* [*--pid* _PID_...|*--cgroup* _DIR_] [*--for* _DURATION_] [_REPORT FLAGS_]++
 *curfew audit* *--prometheus* _URL_ [*--since* _DURATION_] [_REPORT FLAGS_]++
-*curfew check* _FILE_...++
+*curfew check* _FILE_|_DIR_...++
 *curfew doctor*
 
 # DESCRIPTION
@@ -130,10 +130,11 @@ It needs root, cgroup v2, and Linux 6.1 or later.
 	A bearer token for that URL, and the certificates to trust for it.
 
 *--service* _NAME_
-	Only the events of this service.
+	For *events*, only those of this service. For *run* and *attach*, the caller's
+	name in events.
 
 *--file* _FILE_
-	Search this event file. It needs no daemon.
+	Search this event file, or stdin for -. It needs no daemon.
 
 *--json*
 	Write JSON, for programs.
@@ -209,6 +210,9 @@ _@SYSCONFDIR@/curfew/policy.yaml_
 
 _/var/log/curfew/events.jsonl_
 	The events of *curfew.service*.
+
+_@DATADIR@/doc/curfew/README.md_
+	The full manual, with its contents at the end.
 
 _@DATADIR@/doc/curfew/examples/_
 	Policies, Prometheus alert rules and a Grafana dashboard.

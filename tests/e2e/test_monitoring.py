@@ -10,7 +10,7 @@ from harness import CHECKOUT, Client, Daemon, Peer, wait_until
 from harness.prometheus import METRICS_PORT, Prometheus
 from support import DEADLINE, IPV4, REQUEST, Pair, assert_aborted
 
-MONITORING = CHECKOUT / "docs/monitoring"
+MONITORING = CHECKOUT / "docs/examples"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 METRICS = f"{IPV4}:{METRICS_PORT}"
 MAY_BE_ZERO = {"Paused hosts", "Hanging calls", "Events lost", "Shortfalls", "Connections",

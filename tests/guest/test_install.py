@@ -84,6 +84,27 @@ def test_the_manual_has_every_policy_key(prefix):
     assert keys - tags(prefix / "share/man/man5/curfew-policy.5") == set()
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def broken_links(pages):
+    for page in pages:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or anchor and anchor not in anchors(target):
+                yield f"{page.name}: {name}#{anchor}"
+
+
+def test_the_manuals_links_work_in_the_checkout_and_installed(prefix):
+    pages = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+    installed = [prefix / "share/doc/curfew" / page.name for page in pages]
+    assert list(broken_links(pages + installed)) == []
+    contents = (CHECKOUT / "README.md").read_text()
+    assert all(f"(docs/{page.name})" in contents for page in CHECKOUT.glob("docs/*.md"))
+
+
 def test_completion(prefix):
     def complete(*words):
         return set(subprocess.run(
