@@ -130,9 +130,10 @@ int preview_socket(void *unused)
         describe(record, call);
     }
     resume_read(record, call);
-    clocks_carry_limits(&record->clocks, record->clocks.terms.mode, &call->terms);
-    calls_carry_limits(&record->clocks, record->clocks.terms.mode, &call->terms);
-    record->clocks.terms = call->terms;
+    clocks_carry_limits(&record->clocks, record->clocks.terms.mode, &call->terms.for_clocks);
+    calls_carry_limits(&record->clocks, record->clocks.terms.mode, &call->terms.for_clocks);
+    record_copy_terms(record, &call->terms);
+    record->clocks.terms.mode = call->terms.mode;
     record_review(record);
     timer_earliest_wait(&record->clocks, &wait);
 

@@ -2,22 +2,31 @@
 #include "options.h"
 #include "statements.h"
 
-static __always_inline void hold(struct record *record)
+/* Returns NULL when the table is full, or the socket has been forgotten. */
+static __always_inline struct cancel *find_or_create(const struct record *record, __u64 cookie)
 {
-    /* An exchange, so that new bytes either meet it or show in the write_seq that is read next. */
-    __sync_lock_test_and_set(&record->cancel.held_until,
-                             bpf_ktime_get_ns() + CANCEL_LEASE_MS * NS_PER_MS);
+    bpf_map_update_elem(&cancels, &cookie, &(struct cancel){}, BPF_NOEXIST);
+    if (LOAD(record->membership) == ROUTE_LEFT)
+        bpf_map_delete_elem(&cancels, &cookie);
+    return bpf_map_lookup_elem(&cancels, &cookie);
 }
 
-static __always_inline enum cancel_state release(struct record *record)
+static __always_inline void hold(struct cancel *cancel)
 {
-    __sync_lock_test_and_set(&record->cancel.held_until, 0);
+    /* An exchange, so that new bytes either meet it or show in the write_seq that is read next. */
+    __sync_lock_test_and_set(&cancel->held_until, bpf_ktime_get_ns() + CANCEL_LEASE_MS * NS_PER_MS);
+}
+
+static __always_inline enum cancel_state release(const struct record *record, struct cancel *cancel)
+{
+    __sync_lock_test_and_set(&cancel->held_until, 0);
     return LOAD(record->clocks.is_withheld) ? CANCEL_RELEASED_WITH_DATA : CANCEL_RELEASED;
 }
 
-static __always_inline enum cancel_state begin(struct record *record, __u32 statement)
+static __always_inline enum cancel_state begin(struct record *record, struct cancel *cancel,
+                                               __u32 statement)
 {
-    hold(record);
+    hold(cancel);
 
     const struct wait wait = cancel_wait(record);
 
@@ -26,9 +35,9 @@ static __always_inline enum cancel_state begin(struct record *record, __u32 stat
         TCP_FIELD(record->socket_address, write_seq) != record->clocks.dialogue.out.next ||
         LOAD(record->clocks.gate) & GATE_FENCED ||
         weigh_wait(record, record->head.cookie, &wait) == EVIDENCE_REFUTES)
-        return release(record);
-    STORE(record->cancel.killed_at, 0);
-    STORE(record->cancel.since, wait.since);
+        return release(record, cancel);
+    STORE(cancel->killed_at, 0);
+    STORE(cancel->since, wait.since);
     return CANCEL_WAITING;
 }
 
@@ -41,20 +50,25 @@ int move_cancel(const struct cancel_call *call)
     struct record *record = bpf_map_lookup_elem(&records, &cookie);
     bool sent_fin;
 
-    if (!record || record->cancel.asked_for != statement ||
+    if (!record || record->cancelled != statement ||
         socket_phase(record->socket_address, &sent_fin) == PHASE_CLOSED)
         return CANCEL_NEEDLESS;
+
+    struct cancel *cancel = find_or_create(record, cookie);
+
+    if (!cancel)
+        return CANCEL_NEEDLESS;
     if (move == CANCEL_BEGIN)
-        return begin(record, statement);
+        return begin(record, cancel, statement);
     if (move == CANCEL_RENEW)
-        hold(record);
+        hold(cancel);
     if (move == CANCEL_RENEW || move == CANCEL_CHECK)
         return seq_after(statement, record->clocks.dialogue.answered) ? CANCEL_WAITING
                                                                       : CANCEL_ANSWERED;
     if (move != CANCEL_SETTLED) {
-        STORE(record->cancel.since, 0);
+        STORE(cancel->since, 0);
     } else if (record->clocks.dialogue.protocol == PROTOCOL_MYSQL) {
-        __sync_lock_test_and_set(&record->cancel.killed_at, bpf_ktime_get_ns());
+        __sync_lock_test_and_set(&cancel->killed_at, bpf_ktime_get_ns());
         cancel_report_outcome(record);
     }
     /* The cancel may yet land, on whatever runs then. */
@@ -62,7 +76,7 @@ int move_cancel(const struct cancel_call *call)
         timer_doom(record, KIND_CANCEL);
         return CANCEL_RELEASED;
     }
-    return release(record);
+    return release(record, cancel);
 }
 
 /* TCP would not try a refused segment again for 200 ms or more. Setting TCP_NODELAY does. */
@@ -73,9 +87,9 @@ int push_released(const struct bpf_iter__tcp *item)
     struct tcp_sock *tcp = common ? bpf_skc_to_tcp_sock(common) : NULL;
     __u64 cookie;
     const struct record *record = tcp ? socket_record(tcp, &cookie) : NULL;
+    const struct cancel *cancel = record ? cancel_of(record) : NULL;
 
-    if (!record || !record->clocks.is_withheld || !record->cancel.asked_for ||
-        record->cancel.held_until)
+    if (!cancel || !record->clocks.is_withheld || cancel->held_until)
         return 0;
 
     const int had_no_delay = get_option(tcp, IPPROTO_TCP, TCP_NODELAY);

@@ -22,20 +22,20 @@
 #define DOOM_LEASE_NS (2 * FENCE_LEASE_NS)
 
 /* The gate is the word on which a packet and a deadline race. See verdict.h. */
-#define GATE_FENCED 1ULL
-#define GATE_VOID 2ULL
-#define GATE_PACKET 4ULL
+#define GATE_FENCED 1U
+#define GATE_VOID 2U
+#define GATE_PACKET 4U
 
 /* Every clock runs whatever the terms are, so terms can come late, and can change. */
 struct clocks {
-    __u64 gate;
     __u64 since[DEADLINE_KINDS];          /* 0: stopped */
     __u64 limit_at_start[CALL_DEADLINES]; /* what a call keeps when the terms change under it */
     __u64 extra_ns[2];                    /* what this request adds to `response` and `total` */
     __u64 doomed_at;                      /* when it was marked for an abort without a wait, or 0 */
     __u64 overrun_at;                     /* when a reply was last seen to outlast `total` */
-    __u64 stalled_at;     /* when the peer's window first held this request back, or 0 */
-    __u64 drain_ns;       /* extra time for the peer to read what it has acknowledged */
+    __u64 stalled_at; /* when the peer's window first held this request back, or 0 */
+    __u64 drain_ns;   /* extra time for the peer to read what it has acknowledged */
+    __u32 gate;
     __u32 request_start;  /* sequence numbers of the request's first byte, */
     __u32 stalled_seq;    /* of the first that was held back, */
     __u32 request_end;    /* of its end so far, */
@@ -45,11 +45,10 @@ struct clocks {
     __u8 probes;          /* window probes since the peer was last heard */
     __u8 request_is_open; /* something was sent, and nothing has come since */
     __u8 is_request;      /* an answer is owed, whether or not the rule names the port */
-    __u8 is_stuck;        /* the request cannot leave this host, so no reader has seen it */
     __u8 is_withheld;     /* curfew itself is keeping the next bytes back */
+    __u8 is_adaptive;     /* a guard sets `response` in the terms */
     __u8 doom;            /* enum deadline_kind: why it is doomed */
-    __u8 jitter;          /* random: this connection's share of max_age's spread */
-    struct terms terms;
+    struct clock_terms terms;
     struct dialogue dialogue;
 };
 
@@ -181,7 +180,7 @@ CLOCKS_INLINE __u64 limit_carried(__u64 kept, enum mode mode, __u64 offered, enu
 }
 
 CLOCKS_INLINE void clocks_carry_limits(struct clocks *clocks, enum mode mode,
-                                       const struct terms *next)
+                                       const struct clock_terms *next)
 {
     for (int kind = 0; kind < CALL_DEADLINES; kind++) {
         const __u64 stored = clocks->limit_at_start[kind];

@@ -93,8 +93,8 @@ static __always_inline int track(struct bpf_sock_addr *call, struct terms_key *k
     struct step step = {};
 
     if (terms) {
-        record->clocks.terms = *terms;
-        record->head.rule = terms->rule;
+        record_copy_terms(record, terms);
+        record->clocks.terms.mode = terms->mode;
     }
     if (is_reconnect(record, task, &step)) {
         record_forget(record, cookie);

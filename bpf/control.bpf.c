@@ -49,7 +49,7 @@ int commit_abort(const struct abort_call *call)
     if (!record)
         return -ESRCH;
 
-    const __u64 gate = LOAD(record->clocks.gate);
+    const __u32 gate = LOAD(record->clocks.gate);
     struct wait wait = {};
 
     review_clocks(&record->clocks);

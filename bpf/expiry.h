@@ -25,6 +25,8 @@ static __always_inline void record_forget(struct record *record, __u64 cookie)
         withdraw_abort(record, cookie);
     if (has_ticket(&record->usage))
         guards_leave(&record->usage);
+    if (record->cancelled)
+        bpf_map_delete_elem(&cancels, &cookie);
     bpf_map_delete_elem(&records, &cookie);
     if (!is_counted)
         return;
@@ -59,7 +61,7 @@ static __always_inline void expiry_check_clocks(struct record *record, __u64 coo
 
         if (evidence != EVIDENCE_CONFIRMS) {
             verdict_dismiss(clocks, wait, evidence, now);
-        } else if (may_guard && wait.kind == DEADLINE_RESPONSE && clocks->terms.guard.is_adaptive &&
+        } else if (may_guard && wait.kind == DEADLINE_RESPONSE && clocks->is_adaptive &&
                    guards_reprieve(clocks, &record->usage)) {
             /* It has more time now. */
         } else if (clocks->terms.mode == MODE_ENFORCE) {

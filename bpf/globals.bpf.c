@@ -9,6 +9,7 @@ char LICENSE[] SEC("license") = "GPL";
 const volatile bool may_measure, may_guard;
 
 __u64 tick_ns;
+__u64 registers_offset; /* where in a task's kernel stack those of its system call are */
 __u64 own_pid_namespace;
 __u32 own_pid_level;
 __u32 own_kernel_pid;
@@ -33,9 +34,11 @@ struct event_record abort_events[ABORT_BATCH];
 SEC("syscall")
 int introduce_self(void *unused)
 {
-    const struct task_struct *task = bpf_get_current_task_btf();
+    struct task_struct *task = bpf_get_current_task_btf();
     const struct upid *own = pid_at_level(task->thread_pid, task->thread_pid->level);
 
+    registers_offset =
+        address_of((void *)bpf_task_pt_regs(task)) - (__u64)BPF_CORE_READ(task, stack);
     own_kernel_pid = task->tgid;
     own_pid_level = task->thread_pid->level;
     own_pid_namespace = (__u64)BPF_CORE_READ(own, ns);

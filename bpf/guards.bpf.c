@@ -216,7 +216,7 @@ __noinline int guards_set_deadline(struct clocks *clocks, __u64 limit_ns, struct
     /* Read before the mode: new terms make that pending before they replace this. */
     const __u64 current = LOAD(clocks->terms.limit_ns[DEADLINE_RESPONSE]);
 
-    if (LOAD(clocks->terms.mode) == MODE_PENDING || !LOAD(clocks->terms.guard.is_adaptive) ||
+    if (LOAD(clocks->terms.mode) == MODE_PENDING || !LOAD(clocks->is_adaptive) ||
         !__sync_bool_compare_and_swap(&clocks->terms.limit_ns[DEADLINE_RESPONSE], current,
                                       limit_ns))
         return false;

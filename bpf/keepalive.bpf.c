@@ -19,10 +19,11 @@ int set_keepalive(const struct bpf_iter__tcp *item)
     const __u32 seconds = keepalive_wanted(record);
     const bool is_applications =
         get_option(tcp, SOL_SOCKET, SO_KEEPALIVE) &&
-        get_option(tcp, IPPROTO_TCP, TCP_KEEPIDLE) != record->keepalive_set_s;
+        (!record->has_set_keepalive ||
+         get_option(tcp, IPPROTO_TCP, TCP_KEEPIDLE) != record->keepalive_seen_s);
 
-    record->keepalive_wanted_s = seconds;
-    record->keepalive_set_s = is_applications ? 0 : seconds;
+    record->keepalive_seen_s = seconds;
+    record->has_set_keepalive = !is_applications;
     if (is_applications)
         return 0;
     set_option(tcp, IPPROTO_TCP, TCP_KEEPIDLE, seconds);

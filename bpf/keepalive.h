@@ -8,14 +8,14 @@
 
 static __always_inline __u16 keepalive_wanted(const struct record *record)
 {
-    return record->clocks.terms.mode == MODE_ENFORCE ? record->clocks.terms.keepalive_s : 0;
+    return record->clocks.terms.mode == MODE_ENFORCE ? record->keepalive_s : 0;
 }
 
 /* When the socket's keepalive may be brought into line with its terms, or NEVER if it is. */
 static __always_inline __u64 keepalive_due(const struct record *record)
 {
     /* It is never turned off: the application may have come to rely on it, or have set it too. */
-    if (!keepalive_wanted(record) || keepalive_wanted(record) == record->keepalive_wanted_s)
+    if (!keepalive_wanted(record) || keepalive_wanted(record) == record->keepalive_seen_s)
         return NEVER;
     return record->clocks.since[DEADLINE_MAX_AGE] + KEEPALIVE_DELAY_NS;
 }

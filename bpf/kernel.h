@@ -132,6 +132,7 @@ struct task_struct {
     unsigned int __state, flags;
     unsigned int frozen : 1;
     int pid, tgid;
+    void *stack;
     __u64 start_time, self_exec_id;
     char comm[16];
     const struct cred *real_cred;

@@ -13,6 +13,7 @@
 #define MAX_NAMESPACES 16384
 #define MAX_CACHED_TERMS 8192
 #define MAX_TRACES 8192
+#define MAX_CANCELS 16384
 
 /* A record is counted in its route at most once, and never after it is forgotten. */
 enum membership {
@@ -32,17 +33,20 @@ enum timeout_stage {
 struct usage {
     __u64 ticket;        /* its guard's key, and its calls that the guard counts; see guards.h */
     __u64 probing_since; /* 0 unless it is a breaker's probe */
-    __u64 answered_at;
+    union {
+        __u64 answered_at;
+        __u64 peer_idle_ns; /* once `was_left_idle`: for how long */
+    };
     __u64 own_timeout_ns; /* of a receive call that waited for a reply; 0 once it is counted */
     __u64 doubted_since;  /* the start of a wait that a session ticket may have ended */
-    __u64 peer_idle_ns;   /* how long it had been idle when the peer closed it */
     bool was_answered;
-    bool is_over;      /* its end has been counted */
-    bool is_diverted;  /* to the rule's fallback */
-    bool is_reprieved; /* from its adaptive deadline, for this call */
-    bool has_failed;   /* this call has, although its reply may yet come */
-    bool awaits_guard; /* none could be found for its connect */
-    bool was_refused;  /* its connect was, by a guard that only observes */
+    bool was_left_idle; /* the peer closed it between calls */
+    bool is_over;       /* its end has been counted */
+    bool is_diverted;   /* to the rule's fallback */
+    bool is_reprieved;  /* from its adaptive deadline, for this call */
+    bool has_failed;    /* this call has, although its reply may yet come */
+    bool awaits_guard;  /* none could be found for its connect */
+    bool was_refused;   /* its connect was, by a guard that only observes */
 };
 
 /* One tracked socket, keyed by its cookie. */
@@ -55,25 +59,27 @@ struct record {
     __u64 socket_address; /* never trusted without a look at the cookie found there */
     __u64 netns_cookie;
     struct bpf_timer timer;
-    struct {
-        __u64 task_address, registers_address;
-        __u32 tid;
-    } sender; /* of the latest request */
-    struct {
-        __u64 held_until; /* new bytes may not leave before this */
-        __u64 since;      /* of the wait of a statement whose cancel is on its way, or 0 */
-        __u64 killed_at;  /* when MySQL was heard to have dealt with it, or 0 */
-        __u32 asked_for;  /* the number of that statement */
-    } cancel;
-    __u32 membership;         /* enum membership */
-    __u32 reader;             /* the thread that started the read clock */
-    __u16 keepalive_wanted_s; /* what the terms asked for when that was last seen to */
-    __u16 keepalive_set_s;    /* what curfew set: nothing, if the application had its own */
-    __u8 slot;                /* of its abort request, while fenced */
-    __u8 connect_timed_out;
+    __u64 sender_address;   /* of the task that sent the latest request, */
+    __u32 sender;           /* and its thread id */
+    __u32 reader;           /* the thread that started the read clock */
+    __u32 cancelled;        /* the latest statement whose cancel was asked for, or 0 */
+    __u32 membership;       /* enum membership */
+    __u16 keepalive_s;      /* what the terms ask for, */
+    __u16 keepalive_seen_s; /* and what they did when that was last seen to */
+    bool has_set_keepalive; /* not so, if the application had its own */
+    __u8 slot;              /* of its abort request, while fenced */
+    bool connect_timed_out;
     __u8 timeout; /* enum timeout_stage */
 };
 _Static_assert(__builtin_offsetof(struct record, head) == 0, "user space reads it there");
+_Static_assert(sizeof(struct record) <= 960, "the kernel adds 64, and rounds to a power of two");
+
+/* Few sockets ever have a statement cancelled, so this is kept apart. Keyed like a record. */
+struct cancel {
+    __u64 held_until; /* new bytes may not leave before this */
+    __u64 since;      /* of the wait of a statement whose cancel is on its way, or 0 */
+    __u64 killed_at;  /* when MySQL was heard to have dealt with it, or 0 */
+};
 
 /* A selected process, keyed by its id in the initial pid namespace. */
 struct process {
@@ -85,7 +91,6 @@ struct receive_call {
     __u64 socket_address; /* 0: not on one blocking socket */
     __u64 own_timeout_ns;
     __u64 task_address;
-    __u64 registers_address;
 };
 
 /* What one connection of a process leaves for its later ones to find. */
@@ -132,6 +137,7 @@ struct traces {
     } name __weak SEC(".maps")
 
 HASH_MAP(records, __u64, struct record, MAX_SOCKETS);
+HASH_MAP(cancels, __u64, struct cancel, MAX_CANCELS);
 HASH_MAP(processes, __u32, struct process, MAX_PROCESSES);
 HASH_MAP(receive_calls, __u32, struct receive_call, MAX_THREADS);
 HASH_MAP(routes, __u64, struct route, MAX_NAMESPACES);
@@ -159,6 +165,7 @@ RING_BUFFER(events, 2 << 20);
 /* Defined in globals.bpf.c. */
 extern const volatile bool may_measure, may_guard;
 extern __u64 tick_ns;
+extern __u64 registers_offset;
 extern __u64 own_pid_namespace;
 extern __u32 own_pid_level;
 extern __u32 own_kernel_pid;

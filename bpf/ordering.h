@@ -30,9 +30,9 @@ static inline __attribute__((always_inline)) void keep_order(void)
     })
 
 /* When its result goes unused, the compiler picks an addition that orders nothing on arm64. */
-static inline __attribute__((always_inline)) __u64 add_in_order(__u64 *word, __u64 amount)
+static inline __attribute__((always_inline)) __u32 add_in_order(__u32 *word, __u32 amount)
 {
-    const __u64 before = __sync_fetch_and_add(word, amount);
+    const __u32 before = __sync_fetch_and_add(word, amount);
 
     __asm__ volatile("" : : "r"(before));
     return before;

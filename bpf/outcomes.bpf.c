@@ -52,9 +52,9 @@ __noinline int outcomes_on_late_send(RECORD_PARTS, __u32 length)
 {
     if (!clocks || !usage)
         return 0;
-    if (usage->peer_idle_ns && !is_goodbye(&clocks->dialogue, length))
+    if (usage->was_left_idle && !is_goodbye(&clocks->dialogue, length))
         measure_occurrence(head, SEEN_STALE_REUSES, usage->peer_idle_ns);
-    usage->peer_idle_ns = 0;
+    usage->was_left_idle = false;
     return 0;
 }
 
@@ -66,8 +66,8 @@ __weak __noinline int outcomes_on_peers_close(RECORD_PARTS, __u32 unanswered, __
     const __u64 used_at = usage->answered_at ?: clocks->since[DEADLINE_MAX_AGE];
 
     settle_doubt(head, clocks, usage, 0);
-    if (!unanswered)
-        usage->peer_idle_ns = now > used_at ? now - used_at : 1;
+    usage->peer_idle_ns = now > used_at ? now - used_at : 1;
+    usage->was_left_idle = !unanswered;
     if (unanswered && measures_are_on())
         measure_occurrence(head, SEEN_DROPPED, 0);
     if (has_ticket(usage))

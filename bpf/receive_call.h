@@ -106,6 +106,15 @@ static __always_inline bool is_asleep(const struct task_struct *task)
     return sleeps;
 }
 
+/* Whether `task`, which may be long gone, is thread `tid` and last entered a receive call. */
+static __always_inline bool is_in_receive_call(const struct task_struct *task, __u32 tid)
+{
+    const __u64 registers = (__u64)BPF_CORE_READ(task, stack) + registers_offset;
+
+    return (__u32)BPF_CORE_READ(task, pid) == tid &&
+           is_receive_call(syscall_number((void *)registers));
+}
+
 static __always_inline enum reader_state reader_state(const struct record *record)
 {
     const __u32 tid = LOAD(record->reader);
@@ -116,12 +125,10 @@ static __always_inline enum reader_state reader_state(const struct record *recor
         return READER_GONE;
 
     const struct task_struct *task = (void *)call->task_address;
-    const struct pt_regs *registers = (void *)call->registers_address;
     const bool sleeps = is_asleep(task);
 
     /* Read after the sleep: a thread that has moved on to another call has overwritten these. */
-    if ((__u32)BPF_CORE_READ(task, pid) != tid || !is_receive_call(syscall_number(registers)) ||
-        LOAD(call->socket_address) != record->socket_address)
+    if (!is_in_receive_call(task, tid) || LOAD(call->socket_address) != record->socket_address)
         return sleeps ? READER_GONE : READER_AWAKE;
     return sleeps ? READER_ASLEEP : READER_AWAKE;
 }

@@ -25,7 +25,6 @@ static __always_inline struct record *record_create(__u64 cookie, __u64 socket_a
     if (record && !bpf_timer_init(&record->timer, &records, CLOCK_MONOTONIC) &&
         !bpf_timer_set_callback(&record->timer, expiry_fire)) {
         record->clocks.since[DEADLINE_MAX_AGE] = since_from(bpf_ktime_get_ns());
-        record->clocks.jitter = bpf_get_prandom_u32();
         record->head.cookie = cookie;
         record->socket_address = socket_address;
         record->netns_cookie = SOCK_FIELD(socket_address, __sk_common.skc_net.net, net_cookie);
@@ -36,6 +35,16 @@ static __always_inline struct record *record_create(__u64 cookie, __u64 socket_a
     if (error != -EEXIST)
         count(COUNTER_UNTRACKED);
     return NULL;
+}
+
+/* All but the mode. */
+static __always_inline void record_copy_terms(struct record *record, const struct terms *terms)
+{
+    __builtin_memcpy(&record->clocks.terms, &terms->for_clocks,
+                     __builtin_offsetof(struct clock_terms, mode));
+    record->clocks.is_adaptive = terms->guard.is_adaptive;
+    record->head.rule = terms->rule;
+    record->keepalive_s = terms->keepalive_s;
 }
 
 static __always_inline void record_review(struct record *record)
@@ -99,13 +108,12 @@ static __always_inline void record_take_terms(struct record *record, const struc
     /* The gate parts each step from the next, so no verdict rests on a mixture of old and new. */
     STORE(record->clocks.terms.mode, MODE_PENDING);
     clocks_pass_gate(&record->clocks);
-    clocks_carry_limits(&record->clocks, mode, terms);
-    calls_carry_limits(&record->clocks, mode, terms);
-    __builtin_memcpy(&record->clocks.terms, terms, __builtin_offsetof(struct terms, mode));
+    clocks_carry_limits(&record->clocks, mode, &terms->for_clocks);
+    calls_carry_limits(&record->clocks, mode, &terms->for_clocks);
+    record_copy_terms(record, terms);
     clocks_pass_gate(&record->clocks);
     record_review(record);
     STORE(record->clocks.terms.mode, terms->mode);
-    record->head.rule = terms->rule;
     record_join_route(record);
     if (may_guard && terms->mode != MODE_PENDING && (terms->guard.rule || record->usage.ticket))
         record_change_guard(record, terms, mode == MODE_PENDING);

@@ -20,27 +20,22 @@ static __always_inline bool replay_is_guarded(const struct record *record)
 /* A request's first packet leaves in the call that wrote it, unless TCP had to keep it. */
 static __always_inline void replay_note_sender(struct record *record)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
+    const struct task_struct *task = bpf_get_current_task_btf();
     const __u32 tid = task->pid;
 
-    if (tid == record->sender.tid || task->group_leader->start_time != record->head.owner.start_ns)
+    if (tid == record->sender || task->group_leader->start_time != record->head.owner.start_ns)
         return;
-    record->sender.tid = tid;
-    record->sender.task_address = address_of(task);
-    record->sender.registers_address = address_of((void *)bpf_task_pt_regs(task));
+    record->sender = tid;
+    record->sender_address = address_of(task);
 }
 
 /* The thread that sent the request and now waits for it in a receive call, or 0. */
 static __always_inline __u32 replay_waiting_thread(const struct record *record)
 {
-    const struct task_struct *task = (void *)record->sender.task_address;
-    const struct pt_regs *registers = (void *)record->sender.registers_address;
-    const __u32 tid = record->sender.tid;
+    const struct task_struct *task = (void *)record->sender_address;
+    const __u32 tid = record->sender;
 
-    return (__u32)BPF_CORE_READ(task, pid) == tid && is_asleep(task) &&
-                   is_receive_call(syscall_number(registers))
-               ? tid
-               : 0;
+    return is_asleep(task) && is_in_receive_call(task, tid) ? tid : 0;
 }
 
 static __always_inline bool is_java(const struct owner *owner)
@@ -72,8 +67,8 @@ static __noinline void replay_expect(const struct record *record, __u64 now)
     if (clocks->terms.replay == REPLAY_DENY)
         trace_leave(record, TRACE_CALLER, waiter, 1);
     else if (dialogue->protocol == PROTOCOL_TLS && dialogue->tls.has_asked && !dialogue->inner &&
-             record->sender.tid && is_java(&record->head.owner))
-        trace_leave(record, TRACE_CALLER, record->sender.tid, 1);
+             record->sender && is_java(&record->head.owner))
+        trace_leave(record, TRACE_CALLER, record->sender, 1);
     STORE(last_abort_at, now);
 }
 
@@ -97,8 +92,7 @@ static __always_inline bool replay_withholds(struct record *record, struct passa
         return false;
     if (passage->has_ended_head)
         return trace_find(record, TRACE_HEAD, write->head_hash);
-    if (!(record->sender.tid &&
-          trace_find(record, TRACE_WRITE, write->hash ^ record->sender.tid)) &&
+    if (!(record->sender && trace_find(record, TRACE_WRITE, write->hash ^ record->sender)) &&
         !trace_claim(record, TRACE_WRITE, write->hash))
         return false;
     timer_doom(record, KIND_REPLAY);

@@ -14,7 +14,7 @@ static __always_inline void report_describe(struct event_record *event, const st
     event->local = id->local;
     event->dialled = record->head.dialled;
     event->owner = record->head.owner;
-    event->rule = record->clocks.terms.rule;
+    event->rule = record->head.rule;
     event->type = wait->kind == KIND_REPLAY                                       ? EVENT_REJECTED
                   : wait->kind == DEADLINE_IDLE || wait->kind == DEADLINE_MAX_AGE ? EVENT_RETIRED
                                                                                   : EVENT_TIMEOUT;

@@ -178,7 +178,7 @@ CLOCKS_INLINE void clocks_on_local_drop(struct clocks *clocks, __u32 length,
             return;
         clocks->request_is_open = false;
         clocks->extra_ns[0] = clocks->extra_ns[1] = 0;
-        clocks->is_stuck = true;
+        clocks->dialogue.is_stuck = true;
     } else if (!clocks->request_is_open) {
         clocks->is_request = false;
     }

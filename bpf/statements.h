@@ -8,6 +8,11 @@
 
 #define KILL_TAKES_NS (50 * NS_PER_MS)
 
+static __always_inline struct cancel *cancel_of(const struct record *record)
+{
+    return LOAD(record->cancelled) ? bpf_map_lookup_elem(&cancels, &record->head.cookie) : NULL;
+}
+
 /* Whether a cancel could hit only the statement that is waiting: nothing was sent after it. */
 static __always_inline bool cancel_has_one_target(struct record *record)
 {
@@ -57,7 +62,7 @@ static __noinline void cancel_ask(struct record *record, __u64 now)
         timer_arm(record, wait.due);
         return;
     }
-    if (record->cancel.asked_for == statement || !clocks_expect_reply(&record->clocks) ||
+    if (record->cancelled == statement || !statement || !clocks_expect_reply(&record->clocks) ||
         !cancel_has_one_target(record))
         return;
 
@@ -71,14 +76,15 @@ static __noinline void cancel_ask(struct record *record, __u64 now)
         timer_arm(record, now + later_of(wait.limit, RETRY_MIN_NS));
         return;
     }
-    record->cancel.asked_for = statement;
+    record->cancelled = statement;
     if (record->clocks.terms.mode == MODE_OBSERVE)
         report_event(record, &wait, NULL, ACTION_OBSERVED);
 }
 
 static __always_inline bool cancel_holds(const struct record *record, struct step *step)
 {
-    const __u64 until = LOAD(record->cancel.held_until);
+    const struct cancel *cancel = cancel_of(record);
+    const __u64 until = cancel ? LOAD(cancel->held_until) : 0;
 
     return until && step_now(step) < until;
 }
@@ -90,21 +96,22 @@ static __always_inline bool cancel_holds(const struct record *record, struct ste
 static __always_inline void cancel_report_outcome(struct record *record)
 {
     const struct dialogue *dialogue = &record->clocks.dialogue;
-    const __u64 since = LOAD(record->cancel.since);
+    struct cancel *cancel = cancel_of(record);
+    const __u64 since = cancel ? LOAD(cancel->since) : 0;
 
     if (!since)
         return;
 
-    const __u32 statement = record->cancel.asked_for;
-    const __u64 killed_at = LOAD(record->cancel.killed_at);
+    const __u32 statement = record->cancelled;
+    const __u64 killed_at = LOAD(cancel->killed_at);
     const struct wait wait = {since, record->clocks.terms.cancel_ns, 0, KIND_CANCEL};
     const bool ended_at_kill = killed_at && dialogue->answered == statement &&
                                dialogue->answered_at + KILL_TAKES_NS > killed_at &&
                                dialogue->answered_at < killed_at + KILL_TAKES_NS;
 
     if ((dialogue->failed == statement || ended_at_kill) &&
-        __sync_bool_compare_and_swap(&record->cancel.since, since, 0))
+        __sync_bool_compare_and_swap(&cancel->since, since, 0))
         report_event(record, &wait, NULL, ACTION_CANCELLED);
     else if (seq_after(dialogue->answered, statement))
-        STORE(record->cancel.since, 0);
+        STORE(cancel->since, 0);
 }

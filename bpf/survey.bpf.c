@@ -102,8 +102,7 @@ int find_blocked_threads(const struct bpf_iter__task *item)
 
     const struct receive_call call = {.socket_address = row.socket_address,
                                       .own_timeout_ns = own_timeout_ns,
-                                      .task_address = address_of(task),
-                                      .registers_address = address_of(registers)};
+                                      .task_address = address_of(task)};
 
     /* If the syscall hook has seen this thread, it knows better. */
     bpf_map_update_elem(&receive_calls, &row.kernel_tid, &call, BPF_NOEXIST);

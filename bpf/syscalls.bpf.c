@@ -33,8 +33,7 @@ int on_syscall(const __u64 *arguments)
         if (!is_selected(task))
             return 0;
 
-        const struct receive_call first = {.task_address = address_of(task),
-                                           .registers_address = address_of(registers)};
+        const struct receive_call first = {.task_address = address_of(task)};
 
         bpf_map_update_elem(&receive_calls, &tid, &first, BPF_ANY);
         call = bpf_map_lookup_elem(&receive_calls, &tid);

@@ -52,15 +52,18 @@ enum fence_move {
     FENCE_LIFT,
 };
 
-/* Up to a tenth is added, so that a pool that was filled at once is not emptied at once. */
+/*
+ * Up to a tenth is added, so that a pool that was filled at once is not emptied at once. The last
+ * nanoseconds of the connection's start serve as the random number.
+ */
 CLOCKS_INLINE __u64 verdict_retirement(const struct clocks *clocks, __u64 since, __u64 limit)
 {
     const __u64 idle_since = LOAD(clocks->since[DEADLINE_IDLE]);
+    const __u8 share = since / 2;
     const __u64 quiet = later_of(QUIET_NS, later_of(clocks->terms.limit_ns[DEADLINE_TOTAL],
                                                     clocks->terms.limit_ns[DEADLINE_READ]));
 
-    return idle_since ? later_of(since + limit + limit / 2560 * clocks->jitter, idle_since + quiet)
-                      : NEVER;
+    return idle_since ? later_of(since + limit + limit / 2560 * share, idle_since + quiet) : NEVER;
 }
 
 CLOCKS_INLINE struct wait verdict_wait(const struct clocks *clocks, enum deadline_kind kind)
@@ -152,8 +155,9 @@ CLOCKS_INLINE enum evidence verdict_weigh(const struct clocks *clocks, enum dead
         return socket->phase >= PHASE_OPEN ? EVIDENCE_CONFIRMS : EVIDENCE_REFUTES;
     if (kind == DEADLINE_TOTAL && clocks->is_withheld && clocks->dialogue.protocol == PROTOCOL_HTTP)
         return EVIDENCE_UNCLEAR;
-    if (kind == DEADLINE_TRANSACTION || (!dialogue_goes_by_turns(&clocks->dialogue) &&
-                                         (is_exchange ? !clocks->is_stuck : kind >= DEADLINE_IDLE)))
+    if (kind == DEADLINE_TRANSACTION ||
+        (!dialogue_goes_by_turns(&clocks->dialogue) &&
+         (is_exchange ? !clocks->dialogue.is_stuck : kind >= DEADLINE_IDLE)))
         return verdict_weigh_dialogue(&clocks->dialogue, kind, socket);
     switch (kind) {
     case DEADLINE_CONNECT:
@@ -230,7 +234,7 @@ CLOCKS_INLINE bool verdict_observe(struct clocks *clocks, const struct wait *wai
 }
 
 /* `gate` is the value that was read before the clocks and the socket were. */
-CLOCKS_INLINE bool verdict_raise_fence(struct clocks *clocks, __u64 gate)
+CLOCKS_INLINE bool verdict_raise_fence(struct clocks *clocks, __u32 gate)
 {
     return !(gate & GATE_FENCED) &&
            __sync_bool_compare_and_swap(&clocks->gate, gate, gate | GATE_FENCED);

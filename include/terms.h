@@ -1,6 +1,7 @@
 /* What a rule means for one socket, in the form that the kernel programs use. */
 #pragma once
 
+#include <linux/stddef.h>
 #include <linux/types.h>
 
 #define NS_PER_US 1000ULL
@@ -79,24 +80,29 @@ struct guard_reference {
 
 #define EVERY_STACK 255
 
+/* clang-format off */
 struct terms {
-    __u64 limit_ns[DEADLINE_KINDS]; /* 0: not set */
-    __u64 slow_ns;
-    __u64 cancel_ns;
-    __u64 longest_command_ns; /* of `response` and the rule's `commands`; 0 without the latter */
+    /* `struct clock_terms`, named `for_clocks`, is the part that each socket keeps a copy of. */
+    __struct_group(clock_terms, for_clocks, ,
+        __u64 limit_ns[DEADLINE_KINDS]; /* 0: not set */
+        __u64 slow_ns;
+        __u64 cancel_ns;
+        __u64 longest_command_ns; /* of `response` and `commands`; 0 without the latter */
+        __u32 command_set;        /* see commands.h; 0: none */
+        __u8 barred_protocols;    /* a bit for each that is not to be recognised */
+        __u8 peer_answers;        /* the rule names the port, so any payload is a request */
+        __u8 replay;              /* enum replay */
+        __u8 mode;                /* enum mode; last, because it is changed apart from the rest */
+    );
     struct guard_reference guard;
     struct rule_reference rule;
-    __u32 command_set; /* see commands.h; 0: none */
     __u16 keepalive_s;
-    __u8 barred_protocols; /* a bit for each that is not to be recognised */
-    __u8 replay;           /* enum replay */
-    __u8 peer_answers;     /* the rule names the port, so any payload is a request */
-    __u8 stacks_wanted;    /* in cached terms: how many more connects are to send their stack */
-    __u8 mode;             /* enum mode; last, because it is changed apart from the rest */
+    __u8 stacks_wanted; /* in cached terms: how many more connects are to send their stack */
 };
+/* clang-format on */
 _Static_assert(sizeof(struct terms) == 144, "shared with BPF");
 
-static inline int terms_name_protocol(const struct terms *terms, enum protocol protocol)
+static inline int terms_name_protocol(const struct clock_terms *terms, enum protocol protocol)
 {
     return terms->barred_protocols && !(terms->barred_protocols & 1U << protocol);
 }

@@ -51,7 +51,8 @@ FRAMING_GLOBAL int calls_time_oldest(struct clocks *clocks, struct step *step)
 }
 
 /* As clocks_carry_limits(), for the requests in the queue. */
-FRAMING_GLOBAL int calls_carry_limits(struct clocks *clocks, __u32 mode, const struct terms *next)
+FRAMING_GLOBAL int calls_carry_limits(struct clocks *clocks, __u32 mode,
+                                      const struct clock_terms *next)
 {
     if (!clocks || !next || !dialogue_has_calls(&clocks->dialogue))
         return 0;

@@ -12,7 +12,7 @@
 /* Returns 0 when the set has none for that command. */
 static inline __u64 command_deadline(struct command_key key);
 
-CLOCKS_INLINE __u64 command_limit(const struct terms *terms, __u32 command)
+CLOCKS_INLINE __u64 command_limit(const struct clock_terms *terms, __u32 command)
 {
     const __u32 set = terms->command_set;
 

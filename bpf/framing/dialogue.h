@@ -29,8 +29,8 @@ enum grip {
 
 /* One direction's place in its stream. The protocol gives meaning to `state` and what follows. */
 struct reader {
-    __u64 skip;                      /* bytes to pass over before the next step */
-    __u64 token[TOKEN_SIZE / 8 + 1]; /* the start of a field, which may come in pieces */
+    __u64 skip;                  /* bytes to pass over before the next step */
+    __u64 token[TOKEN_SIZE / 8]; /* the start of a field, which may come in pieces */
     __u64 number;
     __u32 next; /* sequence number of the first byte that it has not seen */
     __u32 left;
@@ -147,6 +147,7 @@ struct dialogue {
     bool is_confirmed; /* the peer has sent something that fits the protocol */
     bool is_unproven;  /* the reading of replies was resumed where a message may not have begun */
     bool is_sending;   /* the newest request has more to come */
+    bool is_stuck;     /* the request cannot leave this host, so no reader has seen it */
     bool reply_began, is_endless, is_subscribed, has_greeted_before;
     union {
         struct call calls[MAX_CALLS];

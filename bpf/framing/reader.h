@@ -175,13 +175,14 @@ CLOCKS_INLINE bool reader_go(struct reader *reader, __u8 state, __u64 skip)
 /* Takes up to eight bytes into the token, which keeps the first TOKEN_SIZE. */
 CLOCKS_INLINE void token_add(struct reader *reader, struct view *view, __u32 count)
 {
-    const __u64 have = reader->have;
+    const __u64 have = reader->have, word = first_bytes(view_peek(view), count);
 
     if (!have)
         reader->token[1] = 0;
-    if (have < TOKEN_SIZE)
-        word_put((__u8 *)reader->token + known_below(have, TOKEN_SIZE),
-                 first_bytes(view_peek(view), count));
+    if (have < 8)
+        word_put((__u8 *)reader->token + known_below(have, 8), word);
+    else if (have < TOKEN_SIZE)
+        reader->token[1] |= word << (have - 8) * 8;
     reader->have = least_of(have + count, 255);
     view->at += count;
 }

@@ -90,7 +90,7 @@ CLOCKS_INLINE void redis_ask(struct clocks *clocks, struct view *view, __u32 com
 CLOCKS_INLINE __u32 redis_queue(struct clocks *clocks, __u32 command)
 {
     struct dialogue *dialogue = &clocks->dialogue;
-    const struct terms *terms = &clocks->terms;
+    const struct clock_terms *terms = &clocks->terms;
 
     if (dialogue->out.type == REDIS_QUEUES) {
         dialogue->out.flags |= REDIS_IS_QUEUING;

@@ -8,7 +8,7 @@
 /* Call it before a verdict. It only ever moves deadlines later. */
 FRAMING_GLOBAL int review_clocks(struct clocks *clocks)
 {
-    if (!clocks || LOAD(clocks->dialogue.grip) != GRIP_FRAMED || clocks->is_stuck)
+    if (!clocks || LOAD(clocks->dialogue.grip) != GRIP_FRAMED || clocks->dialogue.is_stuck)
         return 0;
     if (clocks->dialogue.protocol != PROTOCOL_HTTP2)
         return calls_time_oldest(clocks, NULL);

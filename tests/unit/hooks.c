@@ -98,9 +98,9 @@ void hook_take_terms(struct simulation *sim, const struct terms *terms)
 {
     struct clocks *clocks = &sim->clocks;
 
-    clocks_carry_limits(clocks, clocks->terms.mode, terms);
-    calls_carry_limits(clocks, clocks->terms.mode, terms);
-    clocks->terms = *terms;
+    clocks_carry_limits(clocks, clocks->terms.mode, &terms->for_clocks);
+    calls_carry_limits(clocks, clocks->terms.mode, &terms->for_clocks);
+    clocks->terms = terms->for_clocks;
     review_protocol(clocks, sim->edges.snd_nxt, sim->edges.rcv_nxt, !clocks->dialogue.has_spoken);
     review_clocks(clocks);
 }

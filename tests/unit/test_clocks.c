@@ -234,9 +234,9 @@ TEST(repeated_local_drops_count_from_the_first)
 TEST(a_late_verdict_on_the_rule_counts_from_the_true_start)
 {
     struct simulation sim = sim_open(DEADLINE_RESPONSE, 150 * MS);
-    const struct terms terms = sim.clocks.terms;
+    const struct clock_terms terms = sim.clocks.terms;
 
-    sim.clocks.terms = (struct terms){.mode = MODE_PENDING};
+    sim.clocks.terms = (struct clock_terms){.mode = MODE_PENDING};
     sim_send(&sim, 4);
     simulated_now += 20 * MS;
     CU_ASSERT_EQUAL(sim_time_left(&sim), NEVER);

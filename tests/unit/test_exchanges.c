@@ -77,12 +77,13 @@ TEST(max_age_adds_up_to_a_tenth_and_waits_for_a_quiet_moment)
 {
     struct simulation sim = sim_open(DEADLINE_MAX_AGE, 25600 * MS);
 
+    simulated_now = (simulated_now + 511) / 512 * 512;
     sim.clocks.since[DEADLINE_MAX_AGE] = simulated_now;
     sim_send(&sim, 10);
     sim_reply(&sim, 10);
     CU_ASSERT_EQUAL(sim_time_left(&sim), 25600 * MS);
-    sim.clocks.jitter = 255;
-    CU_ASSERT_EQUAL(sim_time_left(&sim), 28150 * MS);
+    sim.clocks.since[DEADLINE_MAX_AGE] = simulated_now - 2;
+    CU_ASSERT_EQUAL(sim_time_left(&sim), 28150 * MS - 2);
 
     sim_send(&sim, 10);
     simulated_now += 60000 * MS;
@@ -142,10 +143,11 @@ TEST(a_reported_read_that_ended_by_itself_hides_no_later_timeout)
     CU_ASSERT_EQUAL(sim.step.slow.since, 0);
 }
 
-static __u64 time_left_after_change(struct terms before, __u64 limit_before, __u64 limit_after)
+static __u64 time_left_after_change(struct clock_terms before, __u64 limit_before,
+                                    __u64 limit_after)
 {
     struct simulation sim = sim_open(DEADLINE_RESPONSE, limit_after);
-    const struct terms after = sim.clocks.terms;
+    const struct clock_terms after = sim.clocks.terms;
 
     before.limit_ns[DEADLINE_RESPONSE] = limit_before;
     sim.clocks.terms = before;
@@ -159,8 +161,8 @@ static __u64 time_left_after_change(struct terms before, __u64 limit_before, __u
 
 TEST(a_limit_that_was_not_being_enforced_does_not_outlive_its_terms)
 {
-    const struct terms observing = {.mode = MODE_OBSERVE, .peer_answers = true};
-    const struct terms wide = {.mode = MODE_ENFORCE}, pending = {.mode = MODE_PENDING};
+    const struct clock_terms observing = {.mode = MODE_OBSERVE, .peer_answers = true};
+    const struct clock_terms wide = {.mode = MODE_ENFORCE}, pending = {.mode = MODE_PENDING};
 
     CU_ASSERT_EQUAL(time_left_after_change(observing, 50 * MS, 900 * MS), 900 * MS);
     CU_ASSERT_EQUAL(time_left_after_change(observing, 900 * MS, 50 * MS), 900 * MS);

@@ -7,7 +7,7 @@ TEST(a_reply_that_comes_first_defeats_the_deadline)
 
     sim_send(&sim, 4);
 
-    const __u64 gate = sim.clocks.gate;
+    const __u32 gate = sim.clocks.gate;
 
     CU_ASSERT_TRUE(sim_reply(&sim, 4));
     CU_ASSERT_FALSE(verdict_raise_fence(&sim.clocks, gate));

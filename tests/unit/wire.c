@@ -9,7 +9,7 @@ static struct wire wire_at(struct terms terms, __u32 start)
 {
     simulated_now = 1000 * NS_PER_S;
     return (struct wire){
-        .sim.clocks.terms = terms,
+        .sim.clocks.terms = terms.for_clocks,
         .sim.edges = {.snd_una = start, .snd_nxt = start, .write_seq = start, .rcv_nxt = start},
         .sim.witness.phase = PHASE_OPEN,
         .armed = NEVER,
