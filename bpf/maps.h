@@ -91,6 +91,7 @@ struct receive_call {
     __u64 socket_address; /* 0: not on one blocking socket */
     __u64 own_timeout_ns;
     __u64 task_address;
+    __u64 file_address, cookie; /* of the tracked socket that it read last */
 };
 
 /* What one connection of a process leaves for its later ones to find. */

@@ -27,9 +27,9 @@ static __always_inline __u32 visible_id(const struct task_struct *task)
 static __noinline bool cgroup_is_in_scope(const struct cgroup *cgroup)
 {
     for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
-        if (BPF_CORE_READ(cgroup, kn, id) == scope_cgroup_id)
+        if (cgroup->kn->id == scope_cgroup_id)
             return true;
-        cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+        cgroup = cgroup->self.parent->cgroup;
     }
     return false;
 }
@@ -40,8 +40,7 @@ static __always_inline bool is_selected(const struct task_struct *task)
 
     if (scope_cgroup_id)
         return tgid != own_kernel_pid && task->mm &&
-               (scope_cgroup_id == ROOT_CGROUP_ID ||
-                cgroup_is_in_scope(BPF_CORE_READ(task, cgroups, dfl_cgrp)));
+               (scope_cgroup_id == ROOT_CGROUP_ID || cgroup_is_in_scope(task->cgroups->dfl_cgrp));
 
     const struct process *process = bpf_map_lookup_elem(&processes, &tgid);
 

@@ -21,18 +21,19 @@ static __always_inline bool is_receive_call(long number)
            number == __NR_recvmsg || number == __NR_recvmmsg || is_poll_call(number);
 }
 
-static __always_inline __u64 socket_behind_fd(const struct task_struct *task, __u32 fd,
-                                              bool must_block)
+static __always_inline const struct file *file_behind_fd(const struct task_struct *task, __u32 fd)
 {
     const struct fdtable *table = task->files->fdt;
     const struct file *file = NULL;
 
-    if (fd >= table->max_fds)
-        return 0;
-    bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
-    if (must_block && BPF_CORE_READ(file, f_flags) & O_NONBLOCK)
-        return 0;
-    if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
+    if (fd < table->max_fds)
+        bpf_probe_read_kernel(&file, sizeof(void *), table->fd + fd);
+    return file;
+}
+
+static __always_inline __u64 socket_behind_file(const struct file *file)
+{
+    if (!file || (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
         return 0;
 
     const struct socket *socket = BPF_CORE_READ(file, private_data);
@@ -71,29 +72,38 @@ static __always_inline __u32 receive_flags(const struct pt_regs *registers, long
     return number == __NR_recvfrom || number == __NR_recvmmsg ? fourth : 0;
 }
 
-/* The one socket that a receive call may sleep on, or 0, and the call's own timeout. */
-static __always_inline __u64 receive_call_socket(const struct task_struct *task,
-                                                 const struct pt_regs *registers, long number,
-                                                 struct task_struct *other, __u64 *own_timeout_ns)
+/* The one file that a receive call may sleep on, or NULL. */
+static __always_inline const struct file *receive_call_file(const struct task_struct *task,
+                                                            const struct pt_regs *registers,
+                                                            long number, struct task_struct *other)
 {
     struct pollfd polled = {};
 
     if (receive_flags(registers, number) & MSG_DONTWAIT)
-        return 0;
+        return NULL;
     if (!is_poll_call(number)) {
-        const __u64 address = socket_behind_fd(task, registers->FIRST_ARGUMENT, true);
-        const __u64 ticks = address ? SOCK_FIELD(address, sk_rcvtimeo) : 0;
+        const struct file *file = file_behind_fd(task, registers->FIRST_ARGUMENT);
 
-        *own_timeout_ns = ticks >> 32 ? NEVER : ticks * tick_ns;
-        return address;
+        return file && !(BPF_CORE_READ(file, f_flags) & O_NONBLOCK) ? file : NULL;
     }
     if ((__u32)registers->SECOND_ARGUMENT != 1 ||
         copy_from_thread(&polled, sizeof(polled), registers->FIRST_ARGUMENT, other))
-        return 0;
+        return NULL;
     if (!(polled.events & (POLLIN | POLLRDNORM)) || polled.events & (POLLOUT | POLLWRNORM))
-        return 0;
-    *own_timeout_ns = poll_timeout_ns(registers, number, other);
-    return socket_behind_fd(task, polled.fd, false);
+        return NULL;
+    return file_behind_fd(task, polled.fd);
+}
+
+static __always_inline __u64 receive_call_timeout_ns(__u64 socket_address,
+                                                     const struct pt_regs *registers, long number,
+                                                     struct task_struct *other)
+{
+    if (is_poll_call(number))
+        return poll_timeout_ns(registers, number, other);
+
+    const __u64 ticks = SOCK_FIELD(socket_address, sk_rcvtimeo);
+
+    return ticks >> 32 ? NEVER : ticks * tick_ns;
 }
 
 static __always_inline bool is_asleep(const struct task_struct *task)

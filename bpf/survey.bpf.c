@@ -65,8 +65,7 @@ int list_sockets(const struct bpf_iter__task_file *item)
     if (was_accepted(row.socket_address))
         return 0;
     /* A socket stays in the cgroup where it was made, which may lie outside the scope. */
-    if (is_selected(task) && (!scope_cgroup_id || cgroup_is_in_scope(SOCK_FIELD(
-                                                      row.socket_address, sk_cgrp_data.cgroup)))) {
+    if (is_selected(task) && (!scope_cgroup_id || cgroup_is_in_scope(sock->sk_cgrp_data.cgroup))) {
         row.is_selected = true;
         row.fd = item->fd;
         describe_owner(task, &row.owner);
@@ -86,7 +85,6 @@ int find_blocked_threads(const struct bpf_iter__task *item)
 
     const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
     const long number = syscall_number(registers);
-    __u64 own_timeout_ns = 0;
     struct thread_row row = {.tid = visible_id(task),
                              .kernel_tid = task->pid,
                              .pid = visible_id(task->group_leader),
@@ -95,14 +93,15 @@ int find_blocked_threads(const struct bpf_iter__task *item)
 
     if (!is_receive_call(number))
         return 0;
-    row.socket_address = receive_call_socket(task, registers, number, task, &own_timeout_ns);
+    row.socket_address = socket_behind_file(receive_call_file(task, registers, number, task));
     if (!row.socket_address)
         return 0;
     row.top = stack_top_of(registers);
 
-    const struct receive_call call = {.socket_address = row.socket_address,
-                                      .own_timeout_ns = own_timeout_ns,
-                                      .task_address = address_of(task)};
+    const struct receive_call call = {
+        .socket_address = row.socket_address,
+        .own_timeout_ns = receive_call_timeout_ns(row.socket_address, registers, number, task),
+        .task_address = address_of(task)};
 
     /* If the syscall hook has seen this thread, it knows better. */
     bpf_map_update_elem(&receive_calls, &row.kernel_tid, &call, BPF_NOEXIST);

@@ -16,6 +16,27 @@ static __always_inline bool shows_own_timeout(const struct record *record, __u64
     return LOAD(record->clocks.since[DEADLINE_RESPONSE]);
 }
 
+/*
+ * Gives the address of the socket behind a file, and returns its record. A thread mostly reads the
+ * file that it read last, which cannot have been freed while the socket has a record.
+ */
+static __always_inline struct record *follow_file(struct receive_call *call,
+                                                  const struct file *file, __u64 *address)
+{
+    struct record *record =
+        (__u64)file == call->file_address ? bpf_map_lookup_elem(&records, &call->cookie) : NULL;
+
+    if (record) {
+        *address = record->socket_address;
+        return record;
+    }
+    *address = socket_behind_file(file);
+    call->cookie = *address ? socket_cookie_at(*address) : 0;
+    record = call->cookie ? bpf_map_lookup_elem(&records, &call->cookie) : NULL;
+    call->file_address = record ? (__u64)file : 0;
+    return record;
+}
+
 SEC("tp_btf/sys_enter")
 int on_syscall(const __u64 *arguments)
 {
@@ -41,10 +62,11 @@ int on_syscall(const __u64 *arguments)
             return 0;
     }
 
-    __u64 own_timeout_ns = 0;
-    const __u64 address = receive_call_socket(task, registers, number, NULL, &own_timeout_ns);
-    const __u64 cookie = address ? socket_cookie_at(address) : 0;
-    struct record *record = cookie ? bpf_map_lookup_elem(&records, &cookie) : NULL;
+    const struct file *file = receive_call_file(task, registers, number, NULL);
+    __u64 address = 0;
+    struct record *record = file ? follow_file(call, file, &address) : NULL;
+    const __u64 own_timeout_ns =
+        address ? receive_call_timeout_ns(address, registers, number, NULL) : 0;
 
     call->own_timeout_ns = own_timeout_ns;
     STORE(call->socket_address, address);
