@@ -5,6 +5,7 @@ include tests/fixtures/fixtures.mk
 
 export CURFEW_BUILD = $(abspath $(BUILD))
 export PYTHONDONTWRITEBYTECODE = 1
+PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest -q -p no:cacheprovider
 
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -70,7 +71,7 @@ soak: all protocol-fixtures
 
 C_FILES := $(shell find bpf include user tests -name '*.[ch]')
 HOST_SOURCES := $(filter-out $(BPF_SOURCES),$(filter %.c,$(C_FILES)))
-SHELL_FILES := $(shell grep -rlE '^\#!.*(bash|sh)$$' scripts .ci tests debian) scripts/system/completion.bash
+SHELL_FILES = $(shell grep -rlE '^\#!.*(bash|sh)$$' scripts .ci tests debian) scripts/system/completion.bash
 
 tidy/bpf/%: bpf/%
 	clang-tidy --quiet $< -- $(BPF_FLAGS)

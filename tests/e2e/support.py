@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Client, Daemon, Listener, attach, invoke, wait_until
+from harness import Client, Daemon, Listener, attach, footprint, invoke, wait_until
 
 # Long enough for a healthy reply on a busy machine, and longer than a delayed ACK.
 DEADLINE_MS = 300
@@ -263,3 +263,9 @@ class Pair:
         self.ask(request)
         outlast()
         self.answer()
+
+    def assert_nothing_left(self):
+        """curfew forgets the connection when it is closed, and then ends without a trace."""
+        with footprint.leaving_nothing(self.curfew):
+            self.client.must("close")
+            footprint.wait_forgotten(self.curfew.process.pid)

@@ -43,7 +43,7 @@ def test_the_database_stops_working_after_a_cancel(sandbox, server_class):
         bed.wait_running(session, sql)
         assert_cancelled(bed, session, LIMIT_MS)
         wait_until(lambda: not bed.server.is_locked(1), "the lock to be freed")
-        assert not bed.server.is_running(sql)
+        wait_until(lambda: not bed.server.is_running(sql), "the statement to leave the list")
     session.must("repeat", 20)
     assert bed.server.balance(1) == bed.server.balance(2) == 0
     (event,) = assert_timeouts(bed.curfew, "cancel", 1, LIMIT_MS, "cancelled")

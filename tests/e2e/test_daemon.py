@@ -1,6 +1,5 @@
 """The daemon's life, its control socket, and `status`."""
 
-import contextlib
 import signal
 import socket
 import stat
@@ -125,28 +124,6 @@ def test_control_socket_is_roots_only(sandbox, unprivileged_curfew, mode):
         process = sandbox.spawn(*unprivileged_curfew, command, "--socket", daemon.socket)
         assert_refused(process, 1, "sudo")
     assert "reloaded" not in daemon.process.stderr.text
-
-
-def test_malformed_requests_do_no_harm(sandbox):
-    pair = Pair(sandbox).govern(response=DEADLINE)
-    for request in [b"", b"\n", b"nonsense\n", b"\0\xff\xfe%s%n\n", b"{}\n", b"[]\n", b"null\n",
-                    b'{"command": 7}\n', b'{"command": "nonsense"}\n', b'{"command": "pau',
-                    b"[" * 100_000 + b"\n", b"x" * (8 << 20)]:
-        caller = pair.curfew.dial()
-        with contextlib.suppress(ConnectionError):
-            caller.sendall(request)
-            caller.shutdown(socket.SHUT_WR)
-            while caller.recv(4096):
-                pass
-    assert not pair.curfew.status()["paused"]
-    pair.connect().assert_covered()
-
-
-def test_silent_callers_hold_nobody_up(sandbox):
-    pair = Pair(sandbox).govern(response=NEVER)
-    for _ in range(20):
-        pair.curfew.dial().sendall(b"{")
-    pair.reload(response=DEADLINE).connect().assert_covered()
 
 
 def test_status_shows_what_each_rule_covers(sandbox):

@@ -11,6 +11,7 @@ import pytest
 
 from event_support import Source
 from harness import FIXTURES, Client, Daemon, invoke, wait_until
+from harness.footprint import leaving_nothing
 from support import (DEADLINE, HOSTILE_NAME, REQUEST, Pair, assert_aborted, assert_refused,
                      in_private_mounts)
 
@@ -130,6 +131,8 @@ def test_event_file_survives_a_full_disk(sandbox, tmp_path):
     wait_until(lambda: accounted_for(logged(disk / "events")) == FLOOD + 2, "the file to catch up")
     lost = [event["count"] for event in logged(disk / "events") if event["event"] == "lost"]
     assert sum(lost) == source.daemon.status()["events_lost"]
+    with leaving_nothing(source.daemon):
+        assert {path.name for path in disk.iterdir()} == {"ballast", "events"}
 
 
 def aged(minutes, service):

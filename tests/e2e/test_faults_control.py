@@ -1,4 +1,4 @@
-"""Callers that misuse the control socket. test_daemon.py has the plainly malformed ones."""
+"""Callers that misuse the control socket."""
 
 import contextlib
 import json
@@ -32,6 +32,17 @@ def check_refusals(daemon):
     for size in LONGEST_REQUEST, 1 << 20:
         assert "one line" in ask(daemon, b"x" * size + b"\npause\n")["error"]
     assert "rules" in ask(daemon, b"status\npause\n")  # only the first line counts
+
+
+def check_nonsense(daemon):
+    """Each caller says no more, and is let go."""
+    for request in [b"", b"\n", b"nonsense\n", b"\0\xff\xfe%s%n\n", b'{"command": "pause"}\n',
+                    b"pau", b"[" * 100_000 + b"\n", b"x" * (8 << 20)]:
+        with daemon.dial() as caller, contextlib.suppress(ConnectionError):
+            caller.sendall(request)
+            caller.shutdown(socket.SHUT_WR)
+            while caller.recv(4096):
+                pass
 
 
 def check_slow_caller(daemon):
@@ -80,13 +91,14 @@ def test_no_caller_disturbs_the_daemon_or_leaves_anything(sandbox):
         wait_until(lambda: footprint.descriptors(pid) <= before, "every caller to be dropped")
 
     with leaving_nothing(pair.curfew) as daemon:
-        for check in check_refusals, check_slow_caller, check_rude_callers:
+        for check in check_refusals, check_nonsense, check_slow_caller, check_rude_callers:
             check(daemon)
             wait_all_gone()
         with crowded(daemon):
             assert not daemon.status()["paused"]
             assert footprint.descriptors(pid) <= before + MAX_CLIENTS
+            daemon.reload()
             pair.exchange()
             pair.assert_covered()
         wait_all_gone()
-    assert len(daemon.process.stderr.lines) == 2, "more was said than ready and done"
+    assert len(daemon.process.stderr.lines) == 3, "more was said than ready, reloaded and done"

@@ -28,6 +28,7 @@ def test_full_tables_leave_newcomers_alone_and_count_them(sandbox, elsewhere):
             late.assert_spared()
             assert daemon.status()["untracked"] == 3
             daemon.reload()
+            early.exchange()
             early.assert_covered()
         with tables["routes"].full():
             before = daemon.status()["untracked"]
@@ -44,6 +45,7 @@ def test_full_table_of_guards_refuses_nothing(sandbox):
         with footprint.tables(daemon.process.pid)["guards"].full():
             pair.connect_pool(3)
             assert daemon.status()["unguarded"] >= 3
+            pair.exchange()
             pair.assert_covered()
 
 
@@ -52,7 +54,8 @@ def test_full_table_of_processes_leaves_a_child_alone(sandbox):
     with footprint.tables(pair.curfew.process.pid)["processes"].full():
         pair.client.fork()
         pair.connect().assert_spared()
-    assert pair.curfew.stop() == []
+    pair.assert_nothing_left()
+    assert pair.curfew.events == []
     assert "untracked: 1" in pair.curfew.process.stderr.lines[-1]
 
 
@@ -64,10 +67,12 @@ def test_events_beyond_a_full_ring_are_counted_exactly(sandbox):
     with leaving_nothing(daemon):
         chatty.connect(peer)
         wait_until(lambda: daemon.rule_of(chatty), "the connection's rule")
+        pair.connect().settle()
         daemon.process.suspend()
         chatty.must("pingpong", calls)
+        pair.exchange()
         daemon.process.resume()
-        pair.connect().assert_cut()
+        pair.assert_cut()
     losses = sum(event["count"] for event in daemon.events if event["event"] == "lost")
     assert losses > 0
     assert losses + sum(event["event"] != "lost" for event in daemon.events) == calls + 1
@@ -76,20 +81,24 @@ def test_events_beyond_a_full_ring_are_counted_exactly(sandbox):
 def test_nothing_is_missed_for_a_full_ring_of_notices(sandbox):
     """Neither a connection that has yet to get its rule, nor a move to another cgroup."""
     waiting, moved = Pair(sandbox), Pair(sandbox)
+    healthy = Pair(sandbox, listener=waiting.listener)
     peer, flood = Peer(sandbox, "hang-up"), Client(sandbox)
-    curfew = attach(sandbox, waiting.client, moved.client, flood,
+    curfew = attach(sandbox, waiting.client, moved.client, healthy.client, flood,
                     to=[waiting.listener, moved.listener], response=DEADLINE)
     curfew.process.suspend()
     flood.connect(peer)
     flood.must("churn", MORE_THAN_A_RING_HOLDS)
     flood.must("close")
+    healthy.connect().exchange()
     waiting.connect().ask()
     sandbox.move(moved.client.pid, "later")
     moved.connect().ask()
     curfew.process.resume()
-    assert_aborted(waiting.client.result())
-    assert_aborted(moved.client.result())
-    assert len(curfew.stop()) == 2
+    with leaving_nothing(curfew):
+        assert_aborted(waiting.client.result())
+        assert_aborted(moved.client.result())
+        healthy.exchange()
+    assert len(curfew.events) == 2
 
 
 def test_start_without_descriptors_is_refused_in_one_line(sandbox):
@@ -156,6 +165,8 @@ def test_attach_catches_up_after_a_lack_of_descriptors(sandbox, elsewhere):
             pair.connect().ask()
             outlast()
         assert_aborted(pair.client.result())
+    with leaving_nothing(curfew):
+        moved.connect().exchange()
     assert "Too many open files" in curfew.process.stderr.text
 
 
@@ -167,3 +178,4 @@ def test_deadlines_hold_without_real_time_priority(sandbox):
     assert {os.sched_getscheduler(int(thread)) for thread in threads} == {os.SCHED_OTHER}
     pair.assert_survives_idling()
     pair.assert_covered()
+    pair.assert_nothing_left()

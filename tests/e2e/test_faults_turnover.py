@@ -9,29 +9,10 @@ import struct
 import pytest
 
 from harness import (FIXTURES, Client, Daemon, Endpoint, Listener, Peer, attach, client_argv,
-                     footprint, wait_until)
-from harness.footprint import leaving_nothing
+                     wait_until)
+from harness.footprint import holdings, leaving_nothing, wait_forgotten, wait_no_more_than
 from harness.traffic import live_briefly
 from support import DEADLINE, IPV4, NEVER, Pair, assert_fields, outlast
-
-PER_PROCESS_TABLES = ["records", "processes", "receive_calls", "forecasts", "routes"]
-
-
-def holdings(curfew):
-    tables = footprint.tables(curfew.process.pid)
-    return {"descriptors": footprint.descriptors(curfew.process.pid),
-            **{name: len(tables[name]) for name in PER_PROCESS_TABLES}}
-
-
-def wait_no_more_than(before, curfew):
-    """With its descriptors, curfew has let go of every namespace."""
-    def excess():
-        return {name: held for name, held in holdings(curfew).items() if held > before[name]}
-
-    try:
-        wait_until(lambda: not excess(), "curfew to let go", pause=0.2)
-    except TimeoutError:
-        assert not excess(), before
 
 
 def test_daemon_keeps_nothing_of_thousands_of_brief_lives(sandbox):
@@ -43,11 +24,12 @@ def test_daemon_keeps_nothing_of_thousands_of_brief_lives(sandbox):
     with leaving_nothing(daemon):
         pair.connect().exchange()
         pair.settle()
-        before = holdings(daemon)
+        before = holdings(daemon.process.pid)
         live_briefly(sandbox, peer, 2000)
         live_briefly(sandbox, peer, 1000, "namespaces")
-        wait_no_more_than(before, daemon)
+        wait_no_more_than(before, daemon.process.pid)
         assert_fields(daemon.status(), untracked=0, aborts_refused=0, events_lost=0)
+        pair.exchange()
         pair.assert_covered()
     assert "warning" not in daemon.process.stderr.text
 
@@ -56,15 +38,17 @@ def test_attach_keeps_nothing_of_brief_children_and_cgroups(sandbox):
     pair, peer, shell = Pair(sandbox), Peer(sandbox, "echo"), sandbox.spawn("sh", "-e")
     pair.curfew = attach(sandbox, pair.client, shell, to=[pair.listener, peer], response=DEADLINE)
     pair.connect().exchange()
-    before = holdings(pair.curfew)
+    before = holdings(pair.curfew.process.pid)
     for job in range(20):
         cgroup = sandbox.cgroup(f"job-{job}")
         shell.write_line(f"(echo 0 > {cgroup}/cgroup.procs; "
                          f"exec {FIXTURES}/brief-lives {peer.host} {peer.port} processes 20); "
                          f"rmdir {cgroup}; echo done")
         assert shell.stdout.next() == "done"
-    wait_no_more_than(before, pair.curfew)
+    wait_no_more_than(before, pair.curfew.process.pid)
+    pair.exchange()
     pair.assert_covered()
+    pair.assert_nothing_left()
     assert "warning" not in pair.curfew.process.stderr.text
 
 
@@ -74,7 +58,7 @@ def test_daemon_covers_its_cgroup_again_when_it_is_remade(sandbox):
     outsider = Pair(sandbox, client=Client(sandbox, cgroup="outside"), listener=old.listener)
     with leaving_nothing(old.govern(response=DEADLINE).curfew) as daemon:
         old.connect().settle()
-        before = holdings(daemon)
+        before = holdings(daemon.process.pid)
         sandbox.move(old.client.pid, "outside")
         sandbox.cgroup("main/inner").rmdir()
         sandbox.cgroup("main").rmdir()
@@ -89,7 +73,7 @@ def test_daemon_covers_its_cgroup_again_when_it_is_remade(sandbox):
         new.client.process.kill()
         outsider.connect().assert_spared()
         outsider.client.process.kill()
-        wait_no_more_than(before, daemon)
+        wait_no_more_than(before, daemon.process.pid)
 
 
 def test_reused_port_inherits_no_clock(sandbox):
@@ -112,6 +96,8 @@ def test_reused_port_inherits_no_clock(sandbox):
             pair.assert_covered()
             pair.client.must("close")
     stranger.assert_spared()
+    with leaving_nothing(pair.curfew):
+        wait_forgotten(pair.curfew.process.pid)
 
 
 def test_socket_keeps_its_rule_through_fork_and_exec(sandbox):
@@ -191,10 +177,10 @@ def test_destination_that_another_program_rewrites(sandbox, place, seen, unseen)
         {"name": "unseen", "match": {"to": unseen}, "response": "1ms"},
         {"name": "main", "match": {"to": [seen, ":1003"]}, "connect": DEADLINE,
          "response": DEADLINE, "max_connections": 1}])
-    with leaving_nothing(pair.curfew):
-        # A connect that the other program refuses is no wait, and gives back its place.
-        for _ in range(2):
-            assert pair.client.do("connect", IPV4, 1003).failed_with(errno.EPERM)
-        outlast()
-        pair.redial(Endpoint(IPV4, 1001)).assert_survives_idling()
-        assert_fields(pair.assert_covered(), rule="main", remote=seen)
+    # A connect that the other program refuses is no wait, and gives back its place.
+    for _ in range(2):
+        assert pair.client.do("connect", IPV4, 1003).failed_with(errno.EPERM)
+    outlast()
+    pair.redial(Endpoint(IPV4, 1001)).assert_survives_idling()
+    assert_fields(pair.assert_covered(), rule="main", remote=seen)
+    pair.assert_nothing_left()

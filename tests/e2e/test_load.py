@@ -81,16 +81,21 @@ def test_thousands_expire_at_once(sandbox):
 def test_no_expiry_is_lost_to_a_full_ring_buffer(sandbox):
     """While curfew is stopped each timer repeats itself, which overflows the ring."""
     peer = Peer(sandbox, "silent")
-    client = Client(sandbox, "python")
-    curfew = attach(sandbox, client, to=peer, response=DEADLINE)
+    client, healthy = Client(sandbox, "python"), Pair(sandbox)
+    curfew = healthy.curfew = attach(sandbox, client, healthy.client, to=[peer, healthy.listener],
+                                     response=DEADLINE)
+    healthy.connect().exchange()
     hang_a_crowd(client, peer, 1)  # so that the kernel knows this peer's rule
     curfew.process.suspend()
     client.begin("crowd", peer.host, peer.port, 5000, REQUEST)
     wait_until(lambda: sandbox.run("ss", "-Hti", "dport", peer.port).count("bytes_sent") == 5000,
                "every request to be sent")
     outlast(1000)
+    healthy.exchange()
     curfew.process.resume()
     assert client.result().data.split()[1:] == [b"%d=5000" % errno.ECONNABORTED]
+    healthy.exchange()
+    healthy.assert_nothing_left()
 
 
 def test_expiries_are_served_in_deadline_order(sandbox):

@@ -10,9 +10,10 @@ import sys
 
 import pytest
 
-from harness import (CHECKOUT, CURFEW, FIXTURES, PATIENCE, Client, Daemon, Endpoint, Peer, invoke,
-                     wait_until)
+from harness import (CHECKOUT, CURFEW, FIXTURES, PATIENCE, Client, Daemon, Endpoint, Peer,
+                     footprint, invoke, wait_until)
 from harness.prometheus import METRICS_PORT, Page, request
+from support import DEADLINE, Pair
 
 HOSTILE = b'a"b\\c\nd} 1\xff\x1b[2J'
 HOSTILE_LABEL = 'a"b\\c\nd} 1\\xff\x1b[2J'
@@ -129,10 +130,11 @@ def read_to_end(connection):
 
 
 def test_bad_clients_cost_nothing(sandbox):
-    silent = Peer(sandbox, "silent")
-    daemon = Daemon(sandbox, [{"match": {"to": silent}, "response": "50ms"}],
-                    metrics=f":{METRICS_PORT}")
-    descriptors = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+    pair = Pair(sandbox)
+    daemon = pair.curfew = Daemon(sandbox, [pair.rule(response=DEADLINE)],
+                                  metrics=f":{METRICS_PORT}")
+    pair.connect().settle()
+    before = footprint.descriptors(daemon.process.pid)
     get = b"GET /metrics HTTP/1.1\r\n"
     for malformed in (b"\x00\xff\r\n\r\n", b"GET\r\n\r\n", get + b"no colon\r\n\r\n",
                       get + b"X: " + b"x" * 100_000, b"GET /" + b"x" * 100_000,
@@ -147,12 +149,12 @@ def test_bad_clients_cost_nothing(sandbox):
         dial(sandbox, get + b"\r\n").shutdown(socket.SHUT_RDWR)
     stalled = [dial(sandbox, get[:length % 20]) for length in range(100)]
     assert [read_to_end(connection) for connection in stalled[:80]] == [b""] * 80
-    assert len(os.listdir(f"/proc/{daemon.process.pid}/fd")) <= descriptors + 20
-    client = Client(sandbox)
-    client.connect(silent)
-    assert not client.call(b"ping").ok
+    wait_until(lambda: footprint.descriptors(daemon.process.pid) <= before + 20,
+               "their descriptors to be closed")
+    pair.exchange()
+    pair.assert_covered()
     wait_until(lambda: Page(sandbox).total("curfew_timeouts_total") == 1, "the timeout")
-    daemon.stop()
+    pair.assert_nothing_left()
 
 
 def test_a_daemon_that_only_audits(sandbox):

@@ -115,6 +115,7 @@ def test_nat_rule_matches_the_dialled_address(behind_nat, adopted):
         dial(pair, virtual)
     pair.exchange()
     assert pair.assert_covered()["remote"] == str(virtual)
+    pair.assert_nothing_left()
 
 
 def test_nat_rule_ignores_the_translated_address(behind_nat):
@@ -133,7 +134,10 @@ def bound_to_device(sandbox, host):
 @each_family
 @new_and_adopted
 def test_socket_bound_to_a_device(sandbox, host, adopted):
-    bound_to_device(sandbox, host).cover(adopted, response=DEADLINE).assert_covered()
+    pair = bound_to_device(sandbox, host).cover(adopted, response=DEADLINE)
+    pair.exchange()
+    pair.assert_covered()
+    pair.assert_nothing_left()
 
 
 def test_cut_socket_bound_to_a_device(sandbox):
@@ -152,15 +156,19 @@ def test_mptcp_is_skipped_and_counted(sandbox, adopted):
     pair.client.begin("call", len(REPLY), REQUEST)
     outlast()
     pair.answer()
-    assert pair.curfew.stop() == []
+    pair.server.close()  # a subflow lasts until both ends have closed
+    pair.assert_nothing_left()
+    assert pair.curfew.events == []
     assert re.search(r"\b1 MPTCP|MPTCP\D*\b1\b", pair.curfew.process.stderr.lines[-1])
 
 
 @pytest.fixture
 def fast_open(sandbox):
     sandbox.sysctl("net.ipv4.tcp_fastopen", FASTOPEN_WITHOUT_COOKIES)
-    yield Pair(sandbox, "python").attach(connect=DEADLINE, response=DEADLINE, ack=DEADLINE)
+    pair = Pair(sandbox, "python").attach(connect=DEADLINE, response=DEADLINE, ack=DEADLINE)
+    yield pair
     assert sandbox.counter("TcpExtTCPFastOpenActive") == 1
+    pair.assert_nothing_left()
 
 
 def send_in_the_syn(pair):

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from harness import Client, Daemon, Peer, wait_until
+from harness.footprint import holdings, leaving_nothing, wait_no_more_than
 from support import (DEADLINE, DEADLINE_MS, LONG_DEADLINE, LONG_DEADLINE_MS, NEVER, REQUEST, Pair,
                      assert_aborted, assert_fields, assert_retired, assert_timeouts, outlast)
 
@@ -188,6 +189,8 @@ def test_reloads_never_harm_healthy_traffic_or_leave_a_gap(sandbox):
     daemon = Daemon(sandbox, rules)
     pooled, dialler, victim = Client(sandbox), Client(sandbox, "go"), Client(sandbox, "epoll")
     pooled.connect(echo)
+    wait_until(lambda: daemon.rule_of(pooled), "the connection's rule")
+    before = holdings(daemon.process.pid)
     for turn in range(30):
         pooled.begin("pingpong", 100)
         for client, peer, calls in [(dialler, echo, 30), (victim, silent, 2)]:
@@ -201,6 +204,10 @@ def test_reloads_never_harm_healthy_traffic_or_leave_a_gap(sandbox):
             assert_aborted(victim.result(), 10)
     events = assert_timeouts(daemon, "response", count=60, deadline_ms=10)
     assert {event["rule"] for event in events} == {"hung"}
+    with leaving_nothing(daemon):
+        for client in pooled, dialler, victim:
+            client.process.kill()
+        wait_no_more_than(before, daemon.process.pid)
 
 
 @pytest.mark.parametrize("before", [{"connect": NEVER}, UNRELATED], ids=["tracked", "unmatched"])

@@ -22,6 +22,8 @@ def flags(**options):
 class Curfew:
     """An `attach`, a `run` or another command that is ready, with JSON events on `output`."""
 
+    socket = None  # only a daemon has one
+
     def __init__(self, process, output):
         self.process = process
         self._output = output

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from .process import wait_until
 
+PASSING_TABLES = ["records", "processes", "receive_calls", "forecasts", "routes"]
+
 _libbpf = ctypes.CDLL("libbpf.so.1")
 
 
@@ -101,12 +103,34 @@ def tables(pid):
             if ("map", str(entry.get("id"))) in held and entry["type"].endswith("hash")}
 
 
+def holdings(pid):
+    """What must not grow as connections, processes and policies come and go."""
+    held = tables(pid)
+    return {"descriptors": descriptors(pid), **{name: len(held[name]) for name in PASSING_TABLES}}
+
+
+def wait_no_more_than(before, pid):
+    """With its descriptors, curfew has let go of every namespace, and of old policies' maps."""
+    def excess():
+        return {name: held for name, held in holdings(pid).items() if held > before[name]}
+
+    try:
+        wait_until(lambda: not excess(), "curfew to let go", pause=0.2)
+    except TimeoutError:
+        raise AssertionError(f"curfew still holds {excess()}, up from {before}") from None
+
+
+def wait_forgotten(pid):
+    records = tables(pid)["records"]
+    wait_until(lambda: not len(records), "every socket to be forgotten")
+
+
 @contextlib.contextmanager
-def leaving_nothing(daemon):
-    """Stops the daemon after the block, and waits for all that it held to go."""
-    yield daemon
-    held = bpf_objects(daemon.process.pid)
-    daemon.stop()
-    if daemon.socket.exists():
-        raise AssertionError(f"{daemon.socket} was left behind")
+def leaving_nothing(curfew):
+    """Stops curfew after the block, and waits for all that it held to go."""
+    yield curfew
+    held = bpf_objects(curfew.process.pid)
+    curfew.stop()
+    if curfew.socket and curfew.socket.exists():
+        raise AssertionError(f"{curfew.socket} was left behind")
     wait_freed(held)

@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 
-from harness import Daemon, Peer, footprint, wait_until
+from harness import Daemon, Peer, footprint
 from harness.prometheus import METRICS_PORT, Page
 from harness.traffic import Traffic, live_briefly
 
@@ -99,7 +99,7 @@ def soak(sandbox):
     is_flat = report(samples, tables)
     with footprint.leaving_nothing(daemon):
         traffic.process.kill()
-        wait_until(lambda: not len(tables["records"]), "every socket to be forgotten")
+        footprint.wait_forgotten(pid)
     warnings = [line for line in daemon.process.stderr.lines if "warning" in line]
     print(*warnings, daemon.process.stderr.lines[-1], sep="\n")
     return is_flat and not missed and not warnings
