@@ -7,9 +7,9 @@
 /* Adds a sample of one dependency to the window, and returns its row. */
 static json_t *row_at(json_t *window, int pid, int second, struct dependency *dependency)
 {
-    json_auto_t *sample = json_pack(
-        "{si sI so}", "pid", pid, "clock_ns", (json_int_t)(second * NS_PER_S), "dependencies",
-        top_sample_dependencies(&(dependency_list){dependency, 1, 1}, NULL));
+    json_auto_t *sample =
+        json_pack("{si sI s[o]}", "pid", pid, "clock_ns", (json_int_t)(second * NS_PER_S),
+                  "dependencies", top_sample_entry(dependency));
     json_auto_t *view = top_window_add(window, sample);
 
     return json_incref(json_array_get(json_object_get(view, "dependencies"), 0));
@@ -71,7 +71,12 @@ TEST(top_joins_guards_to_their_dependency)
                    "{\"service\":\"a\",\"remote\":\"b\",\"breaker\":\"closed\",\"rejected\":3},"
                    "{\"service\":\"a\",\"remote\":\"b\",\"response_us\":700}]",
                    0, NULL);
-    json_auto_t *all = top_sample_dependencies(&(dependency_list){&dependency, 1, 1}, guards);
+    json_auto_t *sample =
+        json_pack("{s[o] sO}", "dependencies", top_sample_entry(&dependency), "guards", guards);
+
+    top_sample_join(sample);
+
+    const json_t *all = json_object_get(sample, "dependencies");
     const json_t *entry = json_object_get(all, "b a");
 
     CU_ASSERT_EQUAL(json_object_size(all), 1);

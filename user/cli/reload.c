@@ -24,12 +24,14 @@ static int ask(const struct options *options, json_t **answer)
 static void print_preview(const json_t *answer, bool as_json)
 {
     const json_t *events = json_object_get(answer, "events");
+    const size_t count = json_array_size(events) + number_of(answer, "unlisted");
 
     for (size_t i = 0; i < json_array_size(events); i++)
         event_print(json_array_get(events, i), as_json);
     fflush(stdout);
-    say("a reload would cut %zu connection%s right now", json_array_size(events),
-        plural(json_array_size(events), "s"));
+    if (count > json_array_size(events))
+        say("only the first %zu are listed", json_array_size(events));
+    say("a reload would cut %zu connection%s right now", count, plural(count, "s"));
 }
 
 static int reload(struct options *options)

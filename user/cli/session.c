@@ -2,14 +2,11 @@
 
 #include "base/failure.h"
 #include "base/process.h"
-#include "base/text.h"
 #include "base/timer.h"
+#include "cli/session_lines.h"
 #include "export/diagnostic_line.h"
 #include "export/event_line.h"
-#include "policy/duration.h"
-#include "policy/guard_keys.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -206,107 +203,20 @@ int session_open(const struct session_plan *plan, const struct policy *policy,
                                        &session->console);
 }
 
-static char *describe_flags(const struct rule *rule, const char *subject)
-{
-    char *line = text_format("%s", rule->mode == MODE_ENFORCE ? "enforcing" : "observing");
-    const char *separator = " ";
-
-    for (int setting = 0; setting < SETTINGS; setting++) {
-        if (!rule->setting_ns[setting])
-            continue;
-        text_append(&line, "%s%s %s", separator, setting_key(setting),
-                    duration_format(rule->setting_ns[setting]).text);
-        separator = ", ";
-    }
-    for (enum guard_key key = 0; key < GUARD_KEYS; key++) {
-        SCOPED_MEMORY char *value = guard_key_format(key, &rule->guards);
-
-        if (!value)
-            continue;
-        if (key == GUARD_BREAKER)
-            text_append(&line, "%sa breaker", separator);
-        else
-            text_append(&line, "%s%s %s", separator, guard_key_name(key), value);
-        separator = ", ";
-    }
-    text_append(&line, " on %s", subject);
-    list_each(destination, &rule->to)
-        text_append(&line, "%s%s", destination == rule->to.items ? " to " : " or ",
-                    destination->text);
-    list_each(pattern, &rule->patterns)
-        text_append(&line, "%s%s", pattern == rule->patterns.items ? " from " : " or ",
-                    pattern->text);
-    return line;
-}
-
-static char *describe_policy(const struct policy *policy, const struct session_plan *plan)
-{
-    size_t enforcing = 0;
-
-    if (!plan->options->policy_path)
-        return text_format("auditing %s", plan->subject);
-    list_each(rule, &policy->rules)
-        enforcing += rule->mode == MODE_ENFORCE;
-    return text_format("%zu rule%s from %s, %zu enforcing, %s %s", policy->rules.count,
-                       plural(policy->rules.count, "s"), plan->options->policy_path, enforcing,
-                       plan->options->audits ? "and auditing" : "on", plan->subject);
-}
-
 int session_start(struct session *session, struct policy **policy)
 {
-    const struct session_plan *plan = &session->plan;
-    const struct rule *flags = plan->options->policy_path ? NULL : (*policy)->rules.items;
-    SCOPED_MEMORY char *line =
-        flags ? describe_flags(flags, plan->subject) : describe_policy(*policy, plan);
-    SCOPED_MEMORY char *note =
-        flags && rule_guesses_requests(flags) ? rule_describe_guessing(flags) : NULL;
     struct coverage coverage;
     const int error = engine_set_policy(session->engine, policy, &coverage);
 
-    if (error)
-        return error;
-    if ((flags || plan->options->policy_path) && !engine_is_realtime(session->engine))
-        say("warning: no permission for real-time priority, so aborts may be late under load");
-    say("ready: %s (%zu process%s, %zu open connection%s)%s%s", line, coverage.processes,
-        plural(coverage.processes, "es"), coverage.connections, plural(coverage.connections, "s"),
-        note ? "; " : "", note ?: "");
-    return 0;
+    if (!error)
+        session_say_ready(session, &coverage);
+    return error;
 }
 
 uint64_t session_losses(const struct session *session)
 {
     return engine_counter(session->engine, COUNTER_EVENTS_LOST) + outlet_losses(session->console) +
            outlet_losses(session->file);
-}
-
-static void say_summary(const struct session *session, uint64_t losses)
-{
-    static const char *const shortfalls[COUNTERS] = {
-        [COUNTER_EVENTS_LOST] = "events lost",
-        [COUNTER_UNTRACKED] = "connections or processes left untracked",
-        [COUNTER_MPTCP] = "MPTCP connections skipped",
-        [COUNTER_ABORTS_REFUSED] = "aborts that the kernel refused",
-        [COUNTER_FRAMING_LOST] = "times that framing was lost",
-        [COUNTER_CANCELS_FAILED] = "statements that could not be cancelled",
-        [COUNTER_UNMEASURED] = "calls left unmeasured",
-        [COUNTER_UNGUARDED] = "connections left without their breaker and limits",
-    };
-    const uint64_t enforced =
-        session->timeouts[ACTION_ABORTED] + session->timeouts[ACTION_CANCELLED];
-    SCOPED_MEMORY char *line =
-        text_format("%" PRIu64 " timeout%s enforced", enforced, plural(enforced, "s"));
-
-    if (session->timeouts[ACTION_OBSERVED])
-        text_append(&line, ", %" PRIu64 " observed", session->timeouts[ACTION_OBSERVED]);
-    for (int counter = 0; counter < COUNTERS; counter++) {
-        const uint64_t count =
-            counter == COUNTER_EVENTS_LOST ? losses : engine_counter(session->engine, counter);
-
-        if (count)
-            text_append(&line, "; %s: %" PRIu64, shortfalls[counter], count);
-    }
-    if (engine_policy(session->engine)->rules.count || !session->plan.options->audits)
-        say("done: %s", line);
 }
 
 static void write_to_log(void *log, const char *line)
@@ -330,8 +240,8 @@ void session_serve(struct session *session)
     const uint64_t losses =
         session->plan.on_stop ? session->plan.on_stop(session->plan.context) : 0;
 
-    say_summary(session, losses + engine_counter(session->engine, COUNTER_EVENTS_LOST) +
-                             outlet_close(&session->file) + outlet_close(&session->console));
+    session_say_done(session, losses + engine_counter(session->engine, COUNTER_EVENTS_LOST) +
+                                  outlet_close(&session->file) + outlet_close(&session->console));
     say_divert(NULL, NULL);
 }
 

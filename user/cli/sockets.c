@@ -1,8 +1,7 @@
 #include "base/failure.h"
-#include "base/text.h"
 #include "cli/snapshot.h"
 #include "control/client.h"
-#include "export/json.h"
+#include "control/socket_rules.h"
 #include "export/table.h"
 #include "policy/duration.h"
 
@@ -11,26 +10,19 @@
 /* In an incident, the list matters more than the daemon's view of it. */
 #define DAEMON_PATIENCE_SECONDS 2
 
-/* The name of the daemon's rule, or NULL. `rules` has them by cookie. */
-static json_t *rule_of(const struct connection *connection, const json_t *rules)
+static void print_json(const connection_list *connections, const socket_rule_list *rules)
 {
-    SCOPED_MEMORY char *cookie = text_format("%llu", connection->socket.id.cookie);
+    struct json_stream stream = {.file = stdout};
 
-    return json_object_get(rules, cookie);
-}
-
-static void print_json(const connection_list *connections, const json_t *rules)
-{
-    json_t *list = must(json_array());
-
+    json_stream_list(&stream, "sockets");
     list_each(connection, connections) {
         const struct socket_row *socket = &connection->socket;
         __u64 waited_ns;
         const enum deadline_kind kind = connection_wait(connection, &waited_ns);
 
-        json_array_append_new(
-            list,
-            json_pack("{si so si ss ss ss sI so sI sI sI sO?}", "pid", socket->owner.pid, "exe",
+        json_stream_item(
+            &stream,
+            json_pack("{si so si ss ss ss sI so sI sI sI so?}", "pid", socket->owner.pid, "exe",
                       json_text(socket->owner.exe), "fd", socket->fd, "local",
                       endpoint_format(&socket->id.local).text, "remote",
                       endpoint_format(&socket->id.remote).text, "waiting", setting_key(kind),
@@ -38,12 +30,14 @@ static void print_json(const connection_list *connections, const json_t *rules)
                       connection->reader.tid ? json_integer(connection->reader.tid) : json_null(),
                       "bytes_sent", (json_int_t)socket->traffic.bytes_sent, "bytes_received",
                       (json_int_t)socket->traffic.bytes_received, "retransmits",
-                      (json_int_t)socket->traffic.retransmits, "rule", rule_of(connection, rules)));
+                      (json_int_t)socket->traffic.retransmits, "rule",
+                      json_text(socket_rules_find(rules, socket->id.cookie))));
     }
-    json_print(json_pack("{so}", "sockets", list));
+    json_stream_end(&stream);
 }
 
-static void print_table(const connection_list *connections, const json_t *rules)
+/* `rules` is NULL when no daemon has given any. */
+static void print_table(const connection_list *connections, const socket_rule_list *rules)
 {
     struct table table = table_new(rules ? HEADINGS "\tRULE" : HEADINGS);
 
@@ -67,7 +61,7 @@ static void print_table(const connection_list *connections, const json_t *rules)
         else
             table_add(&table, "-");
         if (rules)
-            table_add(&table, "%s", json_string_value(rule_of(connection, rules)) ?: "-");
+            table_add(&table, "%s", socket_rules_find(rules, socket->id.cookie) ?: "-");
     }
     table_print(&table);
 }
@@ -82,14 +76,15 @@ static int sockets(struct options *options)
 
     const int error =
         control_ask(options->socket_path, REQUEST_SOCKETS, DAEMON_PATIENCE_SECONDS, &answer);
-    const json_t *rules = json_object_get(answer, "rules");
+    SCOPED_MEMORY socket_rule_list rules = {0};
+    const bool has_rules = socket_rules_read(answer, &rules);
 
     if (error && (options->has_socket_flag || (error != -ENOENT && error != -ECONNREFUSED)))
         say("warning: %s", failure_text());
     if (options->json)
-        print_json(&snapshot.connections, rules);
+        print_json(&snapshot.connections, &rules);
     else if (snapshot.connections.count)
-        print_table(&snapshot.connections, rules);
+        print_table(&snapshot.connections, has_rules ? &rules : NULL);
     else
         say("no outgoing TCP connections%s", options->rule.to.count ? " match --to" : "");
     return EXIT_SUCCESS;

@@ -1,6 +1,6 @@
-#include "export/status.h"
 #include "cli/options.h"
 #include "control/client.h"
+#include "export/status_text.h"
 
 static int status(struct options *options)
 {

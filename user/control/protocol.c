@@ -17,6 +17,11 @@ int control_address(const char *path, struct sockaddr_un *address)
     return 0;
 }
 
+int control_refuse_user(const char *path)
+{
+    return fail(-EACCES, "only root may use %s; run curfew with sudo", path);
+}
+
 int control_connect(const char *path)
 {
     struct sockaddr_un address;
@@ -31,7 +36,7 @@ int control_connect(const char *path)
     if (daemon >= 0 && !connect(daemon, (struct sockaddr *)&address, sizeof(address)))
         return take_fd(&daemon);
     if (errno == EACCES)
-        return fail(-EACCES, "only root may use %s; run curfew with sudo", path);
+        return control_refuse_user(path);
     if (errno == ENOENT || errno == ECONNREFUSED)
         return fail(-errno, "no daemon is listening on %s; start one, or give its --socket", path);
     return fail_errno("cannot reach the daemon on %s", path);

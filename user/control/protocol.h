@@ -20,5 +20,8 @@
 
 int control_address(const char *path, struct sockaddr_un *address);
 
+/* Fails, for a client that is not root. */
+int control_refuse_user(const char *path);
+
 /* Returns a connected descriptor. */
 int control_connect(const char *path);

@@ -83,16 +83,38 @@ static void ignore_input(struct bufferevent *stream, void *context)
     evbuffer_drain(bufferevent_get_input(stream), LONGEST_REQUEST);
 }
 
-/* Takes the reference. A follower is still read from, to notice when it leaves. */
-static void answer(struct client *client, int error, json_t *value)
+/* A follower is still read from, to notice when it leaves. */
+static void end_request(struct client *client, int error)
 {
     bufferevent_setcb(client->stream, ignore_input, on_drained, on_trouble, client);
     bufferevent_set_timeouts(client->stream, NULL, client->is_following ? NULL : &patience);
     if (!client->is_following)
         bufferevent_disable(client->stream, EV_READ);
-    send_json(client, error ? json_pack("{so sb}", "error", json_text(failure_text()), "try_again",
-                                        error == -EAGAIN)
-                            : value);
+    if (error)
+        send_json(client, json_pack("{so sb}", "error", json_text(failure_text()), "try_again",
+                                    error == -EAGAIN));
+}
+
+static ssize_t append_to_buffer(void *buffer, const char *bytes, size_t size)
+{
+    return evbuffer_add(buffer, bytes, size) ? 0 : (ssize_t)size;
+}
+
+/* Sends nothing if the handler fails. */
+static int answer(const struct client *client, const char *request)
+{
+    const struct server *server = client->server;
+    struct evbuffer *text = must(evbuffer_new());
+    struct json_stream stream = {
+        .file = must(fopencookie(text, "w", (cookie_io_functions_t){.write = append_to_buffer}))};
+    const int error = server->handle(server->context, request, &stream);
+
+    json_stream_end(&stream);
+    fclose(stream.file);
+    if (!error)
+        bufferevent_write_buffer(client->stream, text);
+    evbuffer_free(text);
+    return error;
 }
 
 static void on_request(struct bufferevent *stream, void *context)
@@ -103,7 +125,6 @@ static void on_request(struct bufferevent *stream, void *context)
     size_t length;
     SCOPED_MEMORY char *request = evbuffer_readln(input, &length, EVBUFFER_EOL_CRLF);
     const bool follows = request && !strcmp(request, REQUEST_EVENTS);
-    json_t *value = NULL;
     int error;
 
     if (!request && evbuffer_get_length(input) < LONGEST_REQUEST)
@@ -113,10 +134,10 @@ static void on_request(struct bufferevent *stream, void *context)
     else if (follows && server->followers == MAX_FOLLOWERS)
         error = fail(-EBUSY, "%d clients are following events already", MAX_FOLLOWERS);
     else
-        error = server->handle(server->context, request, &value);
+        error = answer(client, request);
     client->is_following = follows && !error;
     server->followers += client->is_following;
-    answer(client, error, value);
+    end_request(client, error);
 }
 
 /* A client that has asked nothing, or reads no answer, makes way for a new one. */
@@ -143,8 +164,7 @@ static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struc
     list_append(&server->clients, client);
     /* The socket's mode says the same, but anyone with root can loosen that by mistake. */
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.uid != 0) {
-        answer(client, fail(-EACCES, "only root may use %s; run curfew with sudo", server->path),
-               NULL);
+        end_request(client, control_refuse_user(server->path));
         return;
     }
     bufferevent_setcb(client->stream, on_request, NULL, on_trouble, client);

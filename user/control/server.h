@@ -2,15 +2,15 @@
 #pragma once
 
 #include "control/protocol.h"
-#include "export/json.h"
+#include "export/json_stream.h"
 
 #include <event2/event.h>
 #include <stdint.h>
 
 struct server;
 
-/* Returns the answer, or a negative errno with its sentence. */
-typedef int request_handler(void *context, const char *request, json_t **answer);
+/* Writes the answer's members, or returns a negative errno, whose sentence replaces them. */
+typedef int request_handler(void *context, const char *request, struct json_stream *answer);
 
 int server_open(struct event_base *loop, const char *path, request_handler *handle, void *context,
                 struct server **server);

@@ -1,9 +1,5 @@
 #include "export/guard_status.h"
 
-#include "base/text.h"
-#include "export/table.h"
-#include "policy/duration.h"
-
 const char *breaker_state_name(enum breaker_state state)
 {
     static const char *const names[] = {
@@ -12,7 +8,7 @@ const char *breaker_state_name(enum breaker_state state)
     return names[state];
 }
 
-uint64_t guard_refusals(const struct guard *guard, enum event_type type)
+static uint64_t guard_refusals(const struct guard *guard, enum event_type type)
 {
     uint64_t total = 0;
 
@@ -36,38 +32,12 @@ static json_t *view_to_json(const struct guard_view *view)
         (json_int_t)guard_refusals(guard, EVENT_REJECTED)));
 }
 
-json_t *guards_to_json(const struct engine *engine)
+void guards_write_json(const struct engine *engine, struct json_stream *stream)
 {
     SCOPED_MEMORY guard_view_list views = {0};
-    json_t *array = must(json_array());
 
     guards_list(engine, &views);
+    json_stream_list(stream, "guards");
     list_each(view, &views)
-        json_array_append_new(array, view_to_json(view));
-    return array;
-}
-
-void guards_print(const json_t *guards)
-{
-    static const char *const texts[] = {"rule", "service", "remote", "breaker"};
-    static const char *const counts[] = {"connections", "in_flight", "short_circuited", "rejected"};
-
-    if (!json_array_size(guards))
-        return;
-
-    struct table table = table_new("RULE\tSERVICE\tPEER\tBREAKER\tCONNECTIONS\tIN FLIGHT\t"
-                                   "SHORT-CIRCUITED\tREJECTED\tADAPTIVE");
-
-    for (size_t row = 0; row < json_array_size(guards); row++) {
-        const json_t *guard = json_array_get(guards, row);
-        const uint64_t deadline = number_of(guard, "response_us") * NS_PER_US;
-
-        for (size_t i = 0; i < COUNT_OF(texts); i++)
-            table_add(&table, "%s", *text_of(guard, texts[i]) ? text_of(guard, texts[i]) : "-");
-        for (size_t i = 0; i < COUNT_OF(counts); i++)
-            table_add(&table, "%lld", number_of(guard, counts[i]));
-        table_add(&table, "%s", deadline ? duration_format(deadline).text : "-");
-    }
-    putchar('\n');
-    table_print(&table);
+        json_stream_item(stream, view_to_json(view));
 }

@@ -3,6 +3,8 @@
 #include "base/list.h"
 #include "base/text.h"
 
+#include <string.h>
+
 json_t *json_text(const char *text)
 {
     SCOPED_MEMORY char *valid = text ? text_valid_utf8(text) : NULL;
@@ -12,9 +14,12 @@ json_t *json_text(const char *text)
 
 char *json_line(const json_t *value)
 {
-    SCOPED_MEMORY char *text = must(json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII));
+    char *line = must(json_dumps(value, JSON_ON_ONE_LINE));
+    const size_t length = strlen(line);
 
-    return text_format("%s\n", text);
+    line = must(realloc(line, length + sizeof("\n")));
+    memcpy(line + length, "\n", sizeof("\n"));
+    return line;
 }
 
 void json_print(json_t *value)

@@ -4,10 +4,13 @@
 #include <jansson.h>
 #include <stdio.h>
 
+/* In ASCII, which is safe on a terminal too. */
+#define JSON_ON_ONE_LINE (JSON_COMPACT | JSON_ENSURE_ASCII)
+
 /* A string from any bytes. Passes NULL on. */
 json_t *json_text(const char *text);
 
-/* One line of ASCII, which is safe on a terminal too. The caller frees it. */
+/* With its newline. The caller frees it. */
 char *json_line(const json_t *value);
 
 /* Prints a value on stdout, and releases it. */

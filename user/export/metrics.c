@@ -6,6 +6,7 @@
 #include "export/metrics_dependencies.h"
 #include "export/metrics_events.h"
 #include "export/metrics_guards.h"
+#include "export/shortfalls.h"
 
 #include <inttypes.h>
 
@@ -28,42 +29,35 @@ static void write_daemon(const struct metrics *metrics, struct page *page)
 {
     const struct engine *engine = metrics->setup.engine;
     const struct policy *policy = engine_policy(engine);
-    const struct daemon_health health = metrics->setup.health(metrics->setup.context);
+    const struct daemon_state daemon = metrics->setup.state(metrics->setup.context);
     SCOPED_MEMORY char *version = labels_of("version", CURFEW_VERSION);
-    SCOPED_MEMORY char *digest = health.has_policy
+    SCOPED_MEMORY char *digest = daemon.policy_path
                                      ? text_format("digest=\"%016" PRIx64 "\"", policy->digest)
                                      : labels_of("digest", "none");
 
     write_gauge(page, "curfew_build_info", "The version.", version, 1);
     write_gauge(page, "curfew_policy_info", "The policy in force.", digest, 1);
     write_gauge(page, "curfew_policy_rules", "Rules in force.", "",
-                health.has_policy ? policy->rules.count : 0);
+                daemon.policy_path ? policy->rules.count : 0);
     write_gauge(page, "curfew_policy_reload_failed", "Whether the last reload failed.", "",
-                health.has_failed_reload);
+                daemon.reload_error != NULL);
     write_gauge(page, "curfew_paused", "Whether enforcement is paused.", "",
                 engine_is_paused(engine));
     page_begin(page, "curfew_uptime_seconds", "gauge", "Since the daemon started.");
     page_seconds(page, metrics->epoch, "", clock_ns(CLOCK_BOOTTIME) - metrics->started_ns);
     page_begin(page, "curfew_events_lost_total", "counter", "Events that were dropped.");
-    page_count(page, "", "", health.events_lost);
+    page_count(page, "", "", daemon.events_lost);
 }
 
 static void write_shortfalls(const struct engine *engine, struct page *page)
 {
-    static const char *const kinds[COUNTERS] = {
-        [COUNTER_UNTRACKED] = "kind=\"untracked\"",
-        [COUNTER_MPTCP] = "kind=\"mptcp_skipped\"",
-        [COUNTER_ABORTS_REFUSED] = "kind=\"aborts_refused\"",
-        [COUNTER_FRAMING_LOST] = "kind=\"framing_lost\"",
-        [COUNTER_CANCELS_FAILED] = "kind=\"cancels_failed\"",
-        [COUNTER_UNMEASURED] = "kind=\"unmeasured\"",
-        [COUNTER_UNGUARDED] = "kind=\"unguarded\"",
-    };
-
     page_begin(page, "curfew_shortfalls_total", "counter", "What curfew could not do.");
     for (int counter = 0; counter < COUNTERS; counter++) {
-        if (kinds[counter])
-            page_count(page, kinds[counter], "", engine_counter(engine, counter));
+        SCOPED_MEMORY char *kind = labels_of("kind", shortfalls[counter].name);
+
+        /* That one has a metric of its own. */
+        if (counter != COUNTER_EVENTS_LOST)
+            page_count(page, kind, "", engine_counter(engine, counter));
     }
 }
 
@@ -88,7 +82,7 @@ static void write_page(void *context, struct page *page)
     write_daemon(metrics, page);
     write_shortfalls(engine, page);
     write_listeners(engine, page);
-    guards_write(engine, page);
+    guards_write_metrics(engine, page);
 
     const dependency_list *dependencies = engine_dependencies(engine);
 

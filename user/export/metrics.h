@@ -1,20 +1,13 @@
 /* A daemon's /metrics. docs/metrics.md lists them. */
 #pragma once
 
-#include "engine/engine.h"
-#include "export/json.h"
 #include "export/metrics_server.h"
-
-/* What only the daemon knows. */
-struct daemon_health {
-    uint64_t events_lost;
-    bool has_policy, has_failed_reload;
-};
+#include "export/status.h"
 
 struct metrics_setup {
     struct metrics_address address;
     struct engine *engine;
-    struct daemon_health (*health)(void *context);
+    struct daemon_state (*state)(void *context);
     void *context;
 };
 

@@ -53,7 +53,7 @@ static void choose(const guard_view_list *all, guard_view_list *chosen)
     }
 }
 
-void guards_write(const struct engine *engine, struct page *page)
+void guards_write_metrics(const struct engine *engine, struct page *page)
 {
     SCOPED_MEMORY guard_view_list all = {0};
     SCOPED_MEMORY guard_view_list views = {0};

@@ -4,4 +4,4 @@
 #include "engine/engine.h"
 #include "export/metrics_page.h"
 
-void guards_write(const struct engine *engine, struct page *page);
+void guards_write_metrics(const struct engine *engine, struct page *page);

@@ -1,16 +1,15 @@
 #include "export/status.h"
 
 #include "base/text.h"
+#include "engine/census.h"
 #include "export/diagnostic_line.h"
 #include "export/guard_status.h"
-#include "export/table.h"
+#include "export/shortfalls.h"
 #include "policy/duration.h"
 #include "policy/guard_keys.h"
 #include "stack/runtime.h"
 
 #include <inttypes.h>
-
-#define PROCESSES_NAMED 3
 
 static void warn(json_t *warnings, char *sentence)
 {
@@ -110,94 +109,57 @@ static json_t *rule_to_json(const struct rule *rule, const struct rule_census *c
         unread_to_json(rule, census->tally), "warnings", warnings_about(rule, census)));
 }
 
-json_t *status_rules_to_json(const struct policy *policy, const census_list *census)
+static int by_rule_then_place(const void *left, const void *right)
 {
-    json_t *rules = must(json_array());
+    const struct diagnostic *a = *(struct diagnostic *const *)left;
+    const struct diagnostic *b = *(struct diagnostic *const *)right;
 
-    for (size_t i = 0; i < policy->rules.count; i++)
-        json_array_append_new(rules, rule_to_json(&policy->rules.items[i], &census->items[i]));
+    return COMPARE(a->rule, b->rule) ?: COMPARE(a, b);
+}
+
+static void write_rules(const struct policy *policy, const census_list *census,
+                        struct json_stream *stream)
+{
+    SCOPED_MEMORY LIST(const struct diagnostic *) doubts = {0};
+    size_t next = 0;
+
     list_each(entry, &policy->diagnostics.all)
-        json_array_append_new(json_object_get(json_array_get(rules, entry->rule), "warnings"),
-                              json_text(entry->message));
-    return rules;
-}
+        list_append(&doubts, entry);
+    list_sort(&doubts, by_rule_then_place);
+    json_stream_list(stream, "rules");
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        json_t *rule = rule_to_json(&policy->rules.items[i], &census->items[i]);
 
-static void add_row(struct table *table, const json_t *rule)
-{
-    static const char *const counts[] = {"sockets", "timeouts", "slow",
-                                         "retired", "rejected", "short_circuited"};
-    const json_t *listed = json_object_get(rule, "processes");
-    const json_int_t total = number_of(rule, "process_count");
-    SCOPED_MEMORY char *deadlines = NULL;
-    SCOPED_MEMORY char *processes = NULL;
-    const char *key;
-    json_t *value;
-
-    json_object_foreach(json_object_get(rule, "deadlines"), key, value)
-        text_append(&deadlines, "%s%s %s", deadlines ? ", " : "", key, json_string_value(value));
-    for (size_t i = 0; i < json_array_size(listed) && i < PROCESSES_NAMED; i++)
-        text_append(&processes, "%s%s[%lld]", i ? " " : "",
-                    text_of(json_array_get(listed, i), "exe"),
-                    number_of(json_array_get(listed, i), "pid"));
-    if (total > PROCESSES_NAMED)
-        text_append(&processes, " and %lld more", total - PROCESSES_NAMED);
-    table_add(table, "%s", text_of(rule, "name"));
-    table_add(table, "%s", text_of(rule, "mode"));
-    table_add(table, "%s", deadlines ?: "-");
-    for (size_t i = 0; i < COUNT_OF(counts); i++)
-        table_add(table, "%lld", number_of(rule, counts[i]));
-    table_add(table, "%s", processes ?: "-");
-}
-
-static void print_shortfalls(const json_t *status)
-{
-    static const char *const counters[][2] = {
-        {"events_lost", "events lost by slow readers or a full disk"},
-        {"untracked", "connections left untracked"},
-        {"mptcp_skipped", "MPTCP connections skipped"},
-        {"aborts_refused", "aborts that the kernel refused"},
-        {"framing_lost", "times that a connection's framing was lost"},
-        {"cancels_failed", "statements that could not be cancelled"},
-        {"unmeasured", "calls left unmeasured"},
-        {"unguarded", "connections left without their breaker and limits"},
-    };
-
-    if (json_is_true(json_object_get(status, "paused")))
-        print_line("! paused: nothing is aborted or refused until 'curfew resume'");
-    if (*text_of(status, "reload_error"))
-        print_line("! the last reload failed, so an older policy is in force: %s",
-                   text_of(status, "reload_error"));
-    for (size_t i = 0; i < COUNT_OF(counters); i++) {
-        if (number_of(status, counters[i][0]))
-            print_line("! %s: %lld", counters[i][1], number_of(status, counters[i][0]));
+        for (; next < doubts.count && doubts.items[next]->rule == i; next++)
+            json_array_append_new(json_object_get(rule, "warnings"),
+                                  json_text(doubts.items[next]->message));
+        json_stream_item(stream, rule);
     }
 }
 
-void status_print(const json_t *status)
+int status_write(struct engine *engine, const struct daemon_state *daemon,
+                 struct json_stream *stream)
 {
-    const json_t *rules = json_object_get(status, "rules");
-    struct table table =
-        table_new("RULE\tMODE\tDEADLINES\tSOCKETS\tTIMEOUTS\tSLOW\tRETIRED\tREJECTED\t"
-                  "SHORT-CIRCUITED\tPROCESSES");
+    SCOPED(census_free) census_list census = {0};
+    const int error = census_take(engine, &census);
+    json_int_t sockets = 0;
 
-    print_line("daemon %lld: policy %s, cgroup %s, %lld socket%s tracked", number_of(status, "pid"),
-               text_of(status, "policy"), text_of(status, "scope"), number_of(status, "sockets"),
-               plural(number_of(status, "sockets"), "s"));
-    print_shortfalls(status);
-    putchar('\n');
-    for (size_t i = 0; i < json_array_size(rules); i++)
-        add_row(&table, json_array_get(rules, i));
-    table_print(&table);
-    guards_print(json_object_get(status, "guards"));
-    for (size_t i = 0, printed = 0; i < json_array_size(rules); i++) {
-        const json_t *rule = json_array_get(rules, i),
-                     *warnings = json_object_get(rule, "warnings");
+    if (error)
+        return error;
+    list_each(entry, &census)
+        sockets += entry->sockets;
 
-        for (size_t j = 0; j < json_array_size(warnings); j++) {
-            if (!printed++)
-                putchar('\n');
-            print_line("! %s: %s", text_of(rule, "name"),
-                       json_string_value(json_array_get(warnings, j)));
-        }
-    }
+    json_t *head = must(json_pack(
+        "{si so? so sb so? so? sI}", "pid", getpid(), "policy", json_text(daemon->policy_path),
+        "scope", json_text(daemon->cgroup ?: "/"), "paused", engine_is_paused(engine),
+        "reload_error", json_text(daemon->reload_error), "events_file",
+        json_text(daemon->events_file), "sockets", sockets));
+
+    for (int counter = 0; counter < COUNTERS; counter++)
+        json_object_set_new(head, shortfalls[counter].name,
+                            json_integer(shortfall_count(engine, counter, daemon->events_lost)));
+    json_stream_members(stream, head);
+    guards_write_json(engine, stream);
+    write_rules(engine_policy(engine), &census, stream);
+    return 0;
 }

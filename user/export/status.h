@@ -1,9 +1,14 @@
-/* The rules' part of `curfew status` as JSON, and the whole of it for people. */
+/* The daemon's answer to `status`. */
 #pragma once
 
-#include "engine/census.h"
-#include "export/json.h"
+#include "engine/engine.h"
+#include "export/json_stream.h"
 
-json_t *status_rules_to_json(const struct policy *policy, const census_list *census);
+/* What the daemon knows and its engine does not. Any of the text may be NULL. */
+struct daemon_state {
+    const char *policy_path, *cgroup, *events_file, *reload_error;
+    uint64_t events_lost;
+};
 
-void status_print(const json_t *status);
+int status_write(struct engine *engine, const struct daemon_state *daemon,
+                 struct json_stream *stream);

@@ -19,7 +19,7 @@ static json_t *bins_to_json(const struct histogram *histogram)
     return pairs;
 }
 
-static json_t *dependency_to_json(const struct dependency *dependency)
+json_t *top_sample_entry(const struct dependency *dependency)
 {
     const uint64_t *seen = dependency->seen;
     const struct {
@@ -70,15 +70,16 @@ static void add_guard(json_t *entry, const json_t *guard)
         json_object_set_new(entry, "deadline_us", json_integer(adaptive_us));
 }
 
-json_t *top_sample_dependencies(const dependency_list *dependencies, const json_t *guards)
+void top_sample_join(json_t *sample)
 {
+    const json_t *entries = json_object_get(sample, "dependencies");
+    const json_t *guards = json_object_get(sample, "guards");
     json_t *all = must(json_object());
 
-    list_each(dependency, dependencies) {
-        json_t *entry = dependency_to_json(dependency);
-        SCOPED_MEMORY char *key = key_of(entry);
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        SCOPED_MEMORY char *key = key_of(json_array_get(entries, i));
 
-        json_object_set_new(all, key, entry);
+        json_object_set(all, key, json_array_get(entries, i));
     }
     for (size_t i = 0; i < json_array_size(guards); i++) {
         const json_t *guard = json_array_get(guards, i);
@@ -88,18 +89,22 @@ json_t *top_sample_dependencies(const dependency_list *dependencies, const json_
                                               .remote = (char *)text_of(guard, "remote")};
 
         if (!json_object_get(all, key))
-            json_object_set_new(all, key, dependency_to_json(&unmeasured));
+            json_object_set_new(all, key, top_sample_entry(&unmeasured));
         add_guard(json_object_get(all, key), guard);
     }
-    return all;
+    json_object_del(sample, "guards");
+    json_object_set_new(sample, "dependencies", all);
 }
 
-json_t *top_sample(struct engine *engine)
+void top_sample_write(struct engine *engine, struct json_stream *stream)
 {
     const dependency_list *dependencies = engine_dependencies(engine);
-    json_auto_t *guards = guards_to_json(engine);
 
-    return must(json_pack("{si sI sb so}", "pid", getpid(), "clock_ns",
-                          (json_int_t)clock_ns(CLOCK_MONOTONIC), "paused", engine_is_paused(engine),
-                          "dependencies", top_sample_dependencies(dependencies, guards)));
+    json_stream_members(stream, json_pack("{si sI sb}", "pid", getpid(), "clock_ns",
+                                          (json_int_t)clock_ns(CLOCK_MONOTONIC), "paused",
+                                          engine_is_paused(engine)));
+    json_stream_list(stream, "dependencies");
+    list_each(dependency, dependencies)
+        json_stream_item(stream, top_sample_entry(dependency));
+    guards_write_json(engine, stream);
 }

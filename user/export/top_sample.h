@@ -2,12 +2,13 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "export/json.h"
+#include "export/json_stream.h"
 
-json_t *top_sample(struct engine *engine);
+/* With lists of "dependencies" and of "guards". */
+void top_sample_write(struct engine *engine, struct json_stream *stream);
 
-/*
- * A sample's "dependencies", keyed by remote and service. In each, "bins" lists pairs of a bin and
- * its count, and "born_ns" changes when the counts start again. `guards` is from guards_to_json().
- */
-json_t *top_sample_dependencies(const dependency_list *dependencies, const json_t *guards);
+/* "bins" lists pairs of a bin and its count, and "born_ns" changes when the counts start again. */
+json_t *top_sample_entry(const struct dependency *dependency);
+
+/* For the client: keys the dependencies by remote and service, and folds their guards into them. */
+void top_sample_join(json_t *sample);

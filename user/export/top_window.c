@@ -2,6 +2,7 @@
 
 #include "base/histogram.h"
 #include "base/list.h"
+#include "export/top_sample.h"
 #include "terms.h"
 
 #include <math.h>
@@ -92,6 +93,7 @@ json_t *top_window_add(json_t *window, json_t *sample)
     json_t *sorted = must(json_array()), *dependency;
     const char *key;
 
+    top_sample_join(sample);
     if (number_of(json_array_get(window, 0), "pid") != number_of(sample, "pid"))
         json_array_clear(window);
     if (json_array_size(window) > WINDOW_PERIODS)
