@@ -9,10 +9,13 @@ from harness import Client, Endpoint, Peer
 
 EVENTS = "/tmp/events"
 DEADLINE_NS = 500_000_000
+ROOMY_S = 5  # a deadline that a healthy peer beats even in a guest on a busy machine
+ROOMY = f"connect: {ROOMY_S}s, response: {ROOMY_S}s, ack: {ROOMY_S}s, write: {ROOMY_S}s"
 
 # Each peer's mode, and its pause in microseconds.
 PEERS = {mode: (mode, 0) for mode in ("silent", "hole", "no-syn", "full", "echo", "timed-echo")}
 PEERS["late-echo"] = ("echo", 1_000_000)
+PEERS["events"] = ("events", (ROOMY_S + 1) * 1_000_000)
 
 # Each rule matches one loopback address of a peer. Those with no terms are for other commands.
 RULES = {
@@ -24,6 +27,9 @@ RULES = {
     "write": ("full", "write: 500ms"),
     "unread": ("echo", "write: 500ms"),
     "healthy": ("echo", "connect: 9s, response: 9s, read: 9s, ack: 9s, write: 9s, max_age: 1h"),
+    "pool": ("timed-echo", f"{ROOMY}, read: {ROOMY_S}s"),
+    "stream": ("events", ROOMY),
+    "unhurried": ("full", f"ack: {ROOMY_S}s"),
     "idle": ("echo", "idle: 2s"),
     "keepalive": ("hole", "keepalive: 2s"),
     "commands": ("silent", 'response: 1m, commands: {"GET /a/*/b": 500ms, PING: 500ms}'),
@@ -50,8 +56,9 @@ class KernelHost:
         self.timeout_error = errno.ETIMEDOUT if self.gives_etimedout else errno.ECONNABORTED
         guest.run("mount -t cgroup2 cgroup2 /sys/fs/cgroup && insmod /inet_diag.ko && "
                   "insmod /tcp_diag.ko && echo 1 > /proc/sys/kernel/bpf_stats_enabled")
-        self._ports = {name: Peer(self.place, *manner, host="0.0.0.0").port
-                       for name, manner in PEERS.items()} | {"postgres": postgres_peer.PORT}
+        self.peers = {name: Peer(self.place, *manner, host="0.0.0.0")
+                      for name, manner in PEERS.items()}
+        self.peers["postgres"] = Endpoint("0.0.0.0", postgres_peer.PORT)
         postgres_peer.start(guest)
 
         self.older = self.calling("blocking", "response")
@@ -60,7 +67,7 @@ class KernelHost:
             "daemon", f"curfew daemon --policy policy.yaml --events {EVENTS} --metrics :9464")
 
     def peer(self, rule):
-        return Endpoint(f"127.0.1.{list(RULES).index(rule) + 1}", self._ports[RULES[rule][0]])
+        return Endpoint(f"127.0.1.{list(RULES).index(rule) + 1}", self.peers[RULES[rule][0]].port)
 
     def write_policy(self):
         selectors = {"stack": ", stack: 'main.dial*'"}

@@ -7,7 +7,6 @@ back on the rest.
 import errno
 import json
 import re
-import time
 
 import pytest
 
@@ -16,6 +15,7 @@ from busybox_guest import boot
 from guest import say_at_once
 from harness import CHECKOUT, Client
 from kernel_host import DEADLINE_NS, EVENTS, KernelHost
+from lookalikes import Lookalikes
 from machine import ARM64, MACHINE
 
 CLIENTS = ["blocking", "poll", "epoll", "go"]
@@ -33,6 +33,11 @@ def host(version, tmp_path_factory):
     with boot(version, tmp_path_factory.mktemp("guest")) as guest:
         assert guest.run("uname -r").startswith(version + ".")
         yield KernelHost(guest)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def lookalikes(host):
+    return {kind: Lookalikes(host, kind) for kind in ["blocking", "go"]}
 
 
 def assert_timed_out(host, client, is_blocked=False):
@@ -77,7 +82,7 @@ def test_each_deadline_ends_each_client(host):
         for kind in kinds:
             clients[kind].connect(host.peer(deadline))
         if deadline == "ack":
-            time.sleep(0.5)  # for the hole to accept, and go deaf
+            host.peers["hole"].wait_deaf(len(kinds))
         for kind in kinds:
             clients[kind].begin(*command)
         for kind in kinds:
@@ -230,6 +235,17 @@ def test_an_audit_measures_calls_and_sees_the_callers_timeout(host):
     (dependency,) = json.loads(host.guest.run("cat audit.out"))["dependencies"]
     assert (dependency["remote"], dependency["calls"]) == (str(peer), 100)
     assert dependency["app_timeout_us"] == pytest.approx(20_000_000, rel=0.1)
+
+
+def test_healthy_traffic_that_looks_hung_has_survived(host, lookalikes):
+    for kind, clients in lookalikes.items():
+        assert clients.failures() == []
+        assert_timed_out(host, clients.pool, is_blocked=kind == "blocking")
+        assert host.verdicts(clients.pool) == [("response", "aborted")]
+        host.guest.run(f"kill -CONT {clients.paused.pid}")
+        assert clients.paused.result().ok
+        assert clients.paused.call(b"0").ok
+        assert clients.uploader.waiting
 
 
 def test_metrics_name_the_listeners(host):

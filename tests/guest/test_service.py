@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -147,7 +146,7 @@ class Troubles:
         assert self.healthy.call(b"ping").ok
         self.patient = calling(place, Peer(place, "silent"), prefix=prefix)
         self.dialling = dialling(place, Peer(place, "no-syn"), prefix=prefix)
-        time.sleep(0.5)  # for the hole to accept, and go deaf
+        hole.wait_deaf(2)
         self.sending.begin("call", 4, b"ping")
 
 

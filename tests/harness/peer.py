@@ -33,6 +33,11 @@ class Peer(Endpoint):
         ready = self.process.stdout.next("the peer to start")
         super().__init__(host, int(ready.removeprefix("ready ")))
 
+    def wait_deaf(self, connections):
+        """Wait until a `hole` drops the packets of that many more connections."""
+        for _ in range(connections):
+            self.process.stdout.next("the hole to go deaf")
+
 
 class _Droppable:
     """A socket that can stop hearing the network."""
