@@ -33,7 +33,7 @@ static __always_inline enum cancel_state begin(struct record *record, struct can
     if (record->clocks.dialogue.asked != statement || wait.due == NEVER ||
         record->clocks.terms.mode != MODE_ENFORCE || !cancel_has_one_target(record) ||
         TCP_FIELD(record->socket_address, write_seq) != record->clocks.dialogue.out.next ||
-        LOAD(record->clocks.gate) & GATE_FENCED ||
+        clocks_are_fenced(&record->clocks) ||
         weigh_wait(record, record->head.cookie, &wait) == EVIDENCE_REFUTES)
         return release(record, cancel);
     STORE(cancel->killed_at, 0);

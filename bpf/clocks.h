@@ -270,6 +270,11 @@ CLOCKS_INLINE void clocks_stop_all(struct clocks *clocks)
     clocks->request_is_open = false;
 }
 
+CLOCKS_INLINE bool clocks_are_fenced(const struct clocks *clocks)
+{
+    return LOAD(clocks->gate) & GATE_FENCED;
+}
+
 /* Lets a packet through, unless a deadline has won. Call it after the packet's clock changes. */
 CLOCKS_INLINE bool clocks_pass_gate(struct clocks *clocks)
 {

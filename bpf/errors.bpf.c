@@ -29,7 +29,7 @@ static __always_inline bool has_timed_out(const struct socket *socket)
     const enum timeout_stage stage = LOAD(record->timeout);
     const int error = sock->sk_err;
 
-    if (stage != TIMEOUT_DECIDED || !(LOAD(record->clocks.gate) & GATE_FENCED))
+    if (stage != TIMEOUT_DECIDED || !clocks_are_fenced(&record->clocks))
         return stage == TIMEOUT_CARRIED_OUT;
     /* The abort is not confirmed yet, and a reset from the peer may have come before it. */
     if (error)

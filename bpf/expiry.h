@@ -21,7 +21,7 @@ static __always_inline void record_forget(struct record *record, __u64 cookie)
     const bool is_counted =
         __sync_lock_test_and_set(&record->membership, ROUTE_LEFT) == ROUTE_JOINED;
 
-    if (LOAD(record->clocks.gate) & GATE_FENCED)
+    if (clocks_are_fenced(&record->clocks))
         withdraw_abort(record, cookie);
     if (has_ticket(&record->usage))
         guards_leave(&record->usage);
@@ -92,7 +92,7 @@ static int expiry_fire(void *map, __u64 *cookie, struct record *record)
         record_forget(record, *cookie);
         return 0;
     }
-    if (LOAD(record->clocks.gate) & GATE_FENCED) {
+    if (clocks_are_fenced(&record->clocks)) {
         const enum fence_move move = verdict_age_fence(&record->clocks, &record->fence_until, now);
 
         if (move == FENCE_VOID_ABORT)

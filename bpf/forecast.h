@@ -51,6 +51,7 @@ __weak __noinline int forecast_guard(const struct terms_key *key, struct guard_r
         return 0;
 
     const struct forecast *forecast = bpf_map_lookup_elem(&forecasts, &(__u32){key->kernel_pid});
+
     if (!forecast || !forecast_is_for(forecast, key))
         forecast = bpf_map_lookup_elem(&forecasts, &(__u32){FORECAST_FOR_ALL});
 

@@ -1,6 +1,7 @@
 /* A guard's events. */
 #pragma once
 
+#include "endpoints.h"
 #include "guards/breaker.h"
 #include "maps.h"
 
@@ -10,13 +11,6 @@
 static __always_inline bool guard_observes(const struct guard *guard)
 {
     return guard->terms.mode != MODE_ENFORCE;
-}
-
-static __always_inline bool endpoints_are_same(const struct endpoint *a, const struct endpoint *b)
-{
-    return !((a->address[0] ^ b->address[0]) | (a->address[1] ^ b->address[1]) |
-             (a->address[2] ^ b->address[2]) | (a->address[3] ^ b->address[3]) |
-             (a->port ^ b->port));
 }
 
 static __always_inline bool guard_is_standby(const struct guard *guard)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "endpoints.h"
 #include "outcomes.h"
 
 #define TICKET_CALLS 0xffffULL

@@ -4,82 +4,15 @@
 #include "kernel.h"
 
 #include "abort.h"
-#include "clocks.h"
 #include "commands.h"
 #include "guard.h"
 #include "measures.h"
+#include "record_layout.h"
 
 #define MAX_THREADS 131072
 #define MAX_NAMESPACES 16384
 #define MAX_CACHED_TERMS 8192
-#define MAX_TRACES 8192
 #define MAX_CANCELS 16384
-
-/* A record is counted in its route at most once, and never after it is forgotten. */
-enum membership {
-    ROUTE_NOT_JOINED,
-    ROUTE_JOINED,
-    ROUTE_LEFT,
-};
-
-/* How far the abort for a deadline has got. A decision counts only while its fence is up. */
-enum timeout_stage {
-    TIMEOUT_NONE,
-    TIMEOUT_DECIDED,
-    TIMEOUT_CARRIED_OUT,
-};
-
-/* What the measures and the guards note on a socket. */
-struct usage {
-    __u64 ticket;        /* its guard's key, and its calls that the guard counts; see guards.h */
-    __u64 probing_since; /* 0 unless it is a breaker's probe */
-    union {
-        __u64 answered_at;
-        __u64 peer_idle_ns; /* once `was_left_idle`: for how long */
-    };
-    __u64 own_timeout_ns; /* of a receive call that waited for a reply; 0 once it is counted */
-    __u64 doubted_since;  /* the start of a wait that a session ticket may have ended */
-    bool was_answered;
-    bool was_left_idle; /* the peer closed it between calls */
-    bool is_over;       /* its end has been counted */
-    bool is_diverted;   /* to the rule's fallback */
-    bool is_reprieved;  /* from its adaptive deadline, for this call */
-    bool has_failed;    /* this call has, although its reply may yet come */
-    bool awaits_guard;  /* none could be found for its connect */
-    bool was_refused;   /* its connect was, by a guard that only observes */
-};
-
-/* One tracked socket, keyed by its cookie. */
-struct record {
-    struct record_head head;
-    struct clocks clocks;
-    struct usage usage;
-    __u64 armed; /* when the timer will fire, or NEVER */
-    __u64 fence_until;
-    __u64 socket_address; /* never trusted without a look at the cookie found there */
-    __u64 netns_cookie;
-    struct bpf_timer timer;
-    __u64 sender_address;   /* of the task that sent the latest request, */
-    __u32 sender;           /* and its thread id */
-    __u32 reader;           /* the thread that started the read clock */
-    __u32 cancelled;        /* the latest statement whose cancel was asked for, or 0 */
-    __u32 membership;       /* enum membership */
-    __u16 keepalive_s;      /* what the terms ask for, */
-    __u16 keepalive_seen_s; /* and what they did when that was last seen to */
-    bool has_set_keepalive; /* not so, if the application had its own */
-    __u8 slot;              /* of its abort request, while fenced */
-    bool connect_timed_out;
-    __u8 timeout; /* enum timeout_stage */
-};
-_Static_assert(__builtin_offsetof(struct record, head) == 0, "user space reads it there");
-_Static_assert(sizeof(struct record) <= 960, "the kernel adds 64, and rounds to a power of two");
-
-/* Few sockets ever have a statement cancelled, so this is kept apart. Keyed like a record. */
-struct cancel {
-    __u64 held_until; /* new bytes may not leave before this */
-    __u64 since;      /* of the wait of a statement whose cancel is on its way, or 0 */
-    __u64 killed_at;  /* when MySQL was heard to have dealt with it, or 0 */
-};
 
 /* A selected process, keyed by its id in the initial pid namespace. */
 struct process {
@@ -92,26 +25,6 @@ struct receive_call {
     __u64 own_timeout_ns;
     __u64 task_address;
     __u64 file_address, cookie; /* of the tracked socket that it read last */
-};
-
-/* What one connection of a process leaves for its later ones to find. */
-enum trace {
-    TRACE_WRITE,    /* the fingerprint of an aborted request, alone and mixed with its thread */
-    TRACE_HEAD,     /* that of its headers */
-    TRACE_CALLER,   /* a thread whose request to an address was aborted; 0 for any thread */
-    TRACE_GREETING, /* that address is a server that speaks first */
-};
-
-struct trace_key {
-    __u64 start_ns, detail;
-    struct endpoint dialled;
-    __u32 pid;
-    __u64 trace; /* enum trace */
-};
-
-struct traces {
-    __u64 at; /* of the latest */
-    __s64 count;
 };
 
 #define LRU_MAP(name, key_type, value_type, size)                                                  \
@@ -145,7 +58,6 @@ HASH_MAP(routes, __u64, struct route, MAX_NAMESPACES);
 
 /* User space's earlier answers, so that most connections never wait for one. */
 LRU_MAP(cached_terms, struct terms_key, struct terms, MAX_CACHED_TERMS);
-LRU_MAP(traces, struct trace_key, struct traces, MAX_TRACES);
 
 /* Room for the policy in force, and for the one before it or after it. */
 HASH_MAP(path_states, __u32, struct path_state, 2 * MAX_PATH_STATES);
@@ -192,15 +104,6 @@ static __always_inline void count(enum counter counter)
 static __always_inline void event_clear(struct event_record *event)
 {
     __builtin_memset(event, 0, sizeof(*event));
-}
-
-static __always_inline __u64 mix_endpoint(__u64 hash, const struct endpoint *endpoint)
-{
-    const __u64 mixer = 0x9e3779b97f4a7c15;
-
-    hash = (hash ^ ((__u64)endpoint->address[0] << 32 | endpoint->address[1])) * mixer;
-    hash = (hash ^ hash >> 29 ^ ((__u64)endpoint->address[2] << 32 | endpoint->address[3])) * mixer;
-    return (hash ^ hash >> 29 ^ endpoint->port) * mixer;
 }
 
 static inline __u64 clock_read(void)

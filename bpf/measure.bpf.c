@@ -1,6 +1,7 @@
 /* Counting what becomes of calls, for audits and metrics. */
 #include "lookups.h"
 
+#include "endpoints.h"
 #include "measure.h"
 
 /* How far past its caller's timeout a wait may run and still have been ended by it. */

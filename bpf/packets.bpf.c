@@ -57,11 +57,6 @@ static __always_inline struct record *packet_record(const struct __sk_buff *pack
     return *tcp ? socket_record(*tcp, &cookie) : NULL;
 }
 
-static __always_inline bool is_fenced(const struct record *record)
-{
-    return LOAD(record->clocks.gate) & GATE_FENCED;
-}
-
 /* Whether new bytes must wait, for a cancel to be settled or for the socket's abort. */
 static __always_inline bool is_held(const struct record *record, struct step *step)
 {
@@ -125,7 +120,7 @@ int on_egress(struct __sk_buff *packet)
     if (!passage.payload || passage.segment.rst)
         return PASS;
     /* TCP keeps a refused segment in its queue, and it is new when it comes again. */
-    if (is_fenced(record))
+    if (clocks_are_fenced(&record->clocks))
         return DROP;
     passage.edges = socket_edges(tcp);
     if (passage_sends_new_bytes(&passage)) {
@@ -207,7 +202,7 @@ int on_drop(const __u64 *arguments)
     const __u64 cookie = socket->__sk_common.skc_cookie.counter;
     struct record *record = cookie ? bpf_map_lookup_elem(&records, &cookie) : NULL;
 
-    if (!record || is_fenced(record) || record->clocks.is_withheld ||
+    if (!record || clocks_are_fenced(&record->clocks) || record->clocks.is_withheld ||
         socket->__sk_common.skc_state == BPF_TCP_SYN_SENT ||
         address_of(socket) != record->socket_address)
         return 0;

@@ -3,8 +3,6 @@
 
 #include "expiry.h"
 
-#define CLOCK_MONOTONIC 1
-
 /* Keeps the route to the socket's namespace open. Returns false when there is none. */
 static __always_inline bool record_join_route(struct record *record)
 {

@@ -24,8 +24,7 @@ static __always_inline void report_describe(struct event_record *event, const st
     socket_traffic(record->socket_address, &event->traffic);
 }
 
-/* `ending` is NULL for a wait that goes on, or else the segment that ended it: TCP has yet to see
- * it. */
+/* `ending` is NULL for a wait that goes on, or the segment that ended it, still unseen by TCP. */
 static __noinline void report_event(const struct record *record, const struct wait *wait,
                                     const struct segment *ending, enum event_action action)
 {

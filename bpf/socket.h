@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "endpoints.h"
 #include "history.h"
 #include "maps.h"
 
@@ -82,13 +83,6 @@ static __always_inline void socket_witness(__u64 address, struct witness *witnes
     witness->copied_seq = TCP_FIELD(address, copied_seq);
     witness->is_full = seq_after(witness->rcv_nxt + TCP_FIELD(address, inet_conn.icsk_ack.rcv_mss),
                                  TCP_FIELD(address, rcv_wup) + TCP_FIELD(address, rcv_wnd));
-}
-
-static __always_inline void endpoint_set_ipv4(struct endpoint *endpoint, __be32 address)
-{
-    endpoint->address[0] = endpoint->address[1] = 0;
-    endpoint->address[2] = bpf_htonl(0xffff);
-    endpoint->address[3] = address;
 }
 
 static __always_inline void socket_identify(__u64 address, struct socket_id *id)

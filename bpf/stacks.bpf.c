@@ -10,7 +10,6 @@
 
 /* Woken at once, curfew would often take the caller's core before its SYN had left. */
 #define BELL_DELAY_NS (150 * NS_PER_US)
-#define CLOCK_MONOTONIC 1
 
 const volatile bool may_capture;
 bool captures_stacks;

@@ -3,9 +3,31 @@
 
 #include "maps.h"
 
+#define MAX_TRACES 8192
 #define RESEND_WITHIN_NS NS_PER_S
 #define RECONNECT_WITHIN_NS (500 * NS_PER_MS)
 #define GREETING_WITHIN_NS (3600 * NS_PER_S)
+
+enum trace {
+    TRACE_WRITE,    /* the fingerprint of an aborted request, alone and mixed with its thread */
+    TRACE_HEAD,     /* that of its headers */
+    TRACE_CALLER,   /* a thread whose request to an address was aborted; 0 for any thread */
+    TRACE_GREETING, /* that address is a server that speaks first */
+};
+
+struct trace_key {
+    __u64 start_ns, detail;
+    struct endpoint dialled;
+    __u32 pid;
+    __u64 trace; /* enum trace */
+};
+
+struct traces {
+    __u64 at; /* of the latest */
+    __s64 count;
+};
+
+LRU_MAP(traces, struct trace_key, struct traces, MAX_TRACES);
 
 static __always_inline struct trace_key trace_of(const struct record *record, enum trace trace,
                                                  __u64 detail)

@@ -37,8 +37,7 @@ struct event_record {
     __u8 kind;     /* enum deadline_kind */
     __u8 action;   /* enum event_action */
     __u8 protocol; /* enum protocol */
-    /* A guard's events are about no one socket. They have these, and no times, traffic or `local`.
-     */
+    /* A guard's events have these in place of a socket's times, traffic and `local`. */
     __u64 count;   /* of refusals */
     __u32 service; /* as in a guard_reference */
     __u8 state;    /* enum breaker_state */

@@ -80,8 +80,8 @@ struct tls_session {
     __u64 asked_at;            /* of the latest request, or 0 if it was withdrawn */
     __u32 hello_end, list_end; /* sequence numbers */
     __u16 ticket_size;
-    __u16
-        possible_ticket; /* the latest record's length, if it may be one and no request followed */
+    /* The latest record's length, if it may be a ticket and no request has followed. */
+    __u16 possible_ticket;
     __u8 phase;
     __u8 offered, chosen; /* ALPN */
     __u8 hash_size;       /* of the cipher suite */

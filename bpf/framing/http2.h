@@ -91,7 +91,7 @@ CLOCKS_INLINE bool http2_send_header(struct clocks *clocks, struct view *view)
 
     if (!reader->have)
         dialogue->began_at = view->now;
-    if (!http2_read_header(reader, view, clocks->dialogue.is_midstream))
+    if (!http2_read_header(reader, view, dialogue->is_midstream))
         return false;
     /* Mid-stream, any frame may be the first to show how many streams there have been. */
     if (reader->left <= dialogue->multiplex.last_stream || reader->type == HTTP2_PRIORITY ||

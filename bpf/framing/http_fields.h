@@ -53,10 +53,7 @@ CLOCKS_INLINE bool http_may_matter(const __u8 *line, __u32 size)
            start == WORD_OF("x-idempo") || first_bytes(start, 7) == WORD_OF("expect:");
 }
 
-/*
- * Reads on to the start of the next header line that may matter.
- * Returns whether it got there.
- */
+/* Reads on to the start of the next header line that may matter. Returns whether it got there. */
 FRAMING_GLOBAL int http_pass_lines(struct view *view)
 {
     if (!view)

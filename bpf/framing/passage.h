@@ -38,7 +38,7 @@ CLOCKS_INLINE void passage_read_sent(PACKET *packet, struct clocks *clocks, stru
     if (!passage_sends_new_bytes(passage))
         return;
     /* It was a greeting that was waited for. */
-    if (!dialogue->has_spoken && !dialogue->is_midstream && !clocks->dialogue.is_stuck)
+    if (!dialogue->has_spoken && !dialogue->is_midstream && !dialogue->is_stuck)
         clocks->request_is_open = clocks->is_request = false;
     /* Until the handshake is over there is no telling where replies will start. */
     dialogue->is_midstream |= passage->segment.syn;
@@ -47,7 +47,7 @@ CLOCKS_INLINE void passage_read_sent(PACKET *packet, struct clocks *clocks, stru
                                   dialogue->attempts < MAX_ATTEMPTS || dialogue->handover))
         follow_sent(packet, clocks, passage);
     dialogue->has_spoken = true;
-    clocks->dialogue.is_stuck = false;
+    dialogue->is_stuck = false;
     if (dialogue->grip != GRIP_SEALED)
         passage->segment.meaning = dialogue->grip == GRIP_OPAQUE ? MEANS_TURN : MEANS_FRAMED;
 }
@@ -78,7 +78,7 @@ CLOCKS_INLINE void passage_receive(PACKET *packet, struct clocks *clocks, struct
             follow_received(packet, clocks, passage);
         dialogue->has_spoken = true;
     }
-    if (!went_by_turns && !clocks->dialogue.is_stuck)
+    if (!went_by_turns && !dialogue->is_stuck)
         segment->meaning = MEANS_FRAMED;
     /* An HTTP/2 server's ping is not more of its last reply. */
     if (dialogue->protocol == PROTOCOL_TLS && dialogue->tls.offered != ALPN_HTTP1 &&

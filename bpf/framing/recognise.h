@@ -87,8 +87,7 @@ CLOCKS_INLINE bool looks_like_stream(__u64 first, __u32 length)
     if (length > 13 &&
         first_bytes(first, 5) == ((__u64)MYSQL_REPLICA_ACK << 32 | (length - MYSQL_HEADER_SIZE)))
         return true;
-    /* A MessagePack map starts the same way, and its first key then passes for a size of 32 to 63.
-     */
+    /* A MessagePack map starts the same way, and its first key passes for a size of 32 to 63. */
     if (opcode == 0x81 || opcode == 0x82 || opcode == 0x89 || opcode == 0x8a)
         return masked_size <= LONGER && masked_size / 32 != 1 && frame_size == length;
     return length >= POSTGRES_STANDBY_FEEDBACK_SIZE &&

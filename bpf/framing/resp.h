@@ -63,8 +63,7 @@ CLOCKS_INLINE bool resp_read_line(struct reader *reader, struct view *view, stru
     return true;
 }
 
-/* Takes the count out of a line of up to eight bytes. Returns the line's size, or 0 for no such
- * line. */
+/* Takes the count out of a line of up to eight bytes. Returns its size, or 0 for another line. */
 CLOCKS_INLINE __u32 resp_short_count(__u64 line, __u32 *count)
 {
     *count = 0;
