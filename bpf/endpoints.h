@@ -4,6 +4,7 @@
 #include "kernel.h"
 
 #include "connection.h"
+#include "terms.h"
 
 static __always_inline void endpoint_set_ipv4(struct endpoint *endpoint, __be32 address)
 {
@@ -21,9 +22,8 @@ static __always_inline bool endpoints_are_same(const struct endpoint *a, const s
 
 static __always_inline __u64 mix_endpoint(__u64 hash, const struct endpoint *endpoint)
 {
-    const __u64 mixer = 0x9e3779b97f4a7c15;
-
-    hash = (hash ^ ((__u64)endpoint->address[0] << 32 | endpoint->address[1])) * mixer;
-    hash = (hash ^ hash >> 29 ^ ((__u64)endpoint->address[2] << 32 | endpoint->address[3])) * mixer;
-    return (hash ^ hash >> 29 ^ endpoint->port) * mixer;
+    hash = (hash ^ ((__u64)endpoint->address[0] << 32 | endpoint->address[1])) * HASH_MIXER;
+    hash = (hash ^ hash >> 29 ^ ((__u64)endpoint->address[2] << 32 | endpoint->address[3])) *
+           HASH_MIXER;
+    return (hash ^ hash >> 29 ^ endpoint->port) * HASH_MIXER;
 }

@@ -64,7 +64,7 @@ static __always_inline __u32 hash_title(const struct task_struct *task, struct t
     barrier_var(size);
     copy_from_thread(words, size < sizeof(words) ? size : sizeof(words), start, other);
     for (int i = 0; i < TITLE_WORDS; i++)
-        hash = (hash + words[i]) * 0x9e3779b97f4a7c15;
+        hash = (hash + words[i]) * HASH_MIXER;
     return hash >> 32;
 }
 

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include <linux/types.h>
+#include "terms.h"
 
 #define MAX_PATH_STATES 32768
 #define MAX_COMMAND_DEADLINES 65536
@@ -41,8 +41,7 @@ struct command_key {
 /* `name` is the first 16 bytes, padded with zeros. */
 static inline __u32 command_of_name(const __u64 name[2])
 {
-    const __u64 mixer = 0x9e3779b97f4a7c15;
-    const __u64 first = (name[0] | FOLD_CASE) * mixer;
+    const __u64 first = (name[0] | FOLD_CASE) * HASH_MIXER;
 
-    return ((first ^ first >> 32) + (name[1] | FOLD_CASE)) * mixer >> 32 | COMMAND_IS_NAME;
+    return ((first ^ first >> 32) + (name[1] | FOLD_CASE)) * HASH_MIXER >> 32 | COMMAND_IS_NAME;
 }

@@ -8,6 +8,9 @@
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
 
+/* 2^64 over the golden ratio. Multiplying by it spreads bits upwards. */
+#define HASH_MIXER 0x9e3779b97f4a7c15
+
 /* A limit that is never reached, yet small enough to add to: 36 years. */
 #define UNLIMITED (1ULL << 60)
 

@@ -7,7 +7,7 @@
 
 CLOCKS_INLINE __u64 fingerprint_mix(__u64 hash, __u64 word)
 {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    hash = (hash ^ word) * HASH_MIXER;
     return hash ^ hash >> 32;
 }
 

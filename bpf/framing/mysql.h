@@ -101,7 +101,7 @@ CLOCKS_INLINE bool mysql_ends_transaction(const struct reader *reader)
     const __u64 verb = first_bytes(reader->token[0] >> start * 8 | FOLD_CASE, 4);
 
     /* A comment may hide any verb. */
-    if ((__u8)(verb - 'a') >= 26)
+    if (!is_letter(verb))
         return true;
     if (verb == WORD_OF("roll"))
         return !token_rewinds(reader, start);

@@ -128,6 +128,11 @@ CLOCKS_INLINE bool is_digit(__u8 byte)
     return (__u8)(byte - '0') < 10;
 }
 
+CLOCKS_INLINE bool is_letter(__u8 byte)
+{
+    return (__u8)((byte | 0x20) - 'a') < 26;
+}
+
 CLOCKS_INLINE __u32 view_left(const struct view *view)
 {
     return view->end - view->at;

@@ -9,7 +9,7 @@
 /* These protocols open with text or numbers that no other has, so one byte is enough to start. */
 CLOCKS_INLINE enum protocol recognise_opening(__u8 first, bool is_redis)
 {
-    if (first == '*' || (is_redis && (__u8)((first | 0x20) - 'a') < 26))
+    if (first == '*' || (is_redis && is_letter(first)))
         return PROTOCOL_REDIS;
     if (first >= 'A' && first <= 'Z')
         return PROTOCOL_HTTP;

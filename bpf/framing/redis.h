@@ -138,8 +138,8 @@ CLOCKS_INLINE bool redis_begin_command(struct clocks *clocks, struct view *view)
         view->at++;
         return true;
     }
-    return (__u8)((first | 0x20) - 'a') < 26 ? reader_go(&dialogue->out, REDIS_AT_INLINE_NAME, 0)
-                                             : view_stop(view, OUTCOME_MALFORMED);
+    return is_letter(first) ? reader_go(&dialogue->out, REDIS_AT_INLINE_NAME, 0)
+                            : view_stop(view, OUTCOME_MALFORMED);
 }
 
 CLOCKS_INLINE bool redis_send(struct clocks *clocks, struct view *view)

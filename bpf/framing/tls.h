@@ -4,8 +4,7 @@
 #include "framing/mysql.h"
 #include "framing/tls_calls.h"
 
-/* If a record of this length is a TLS 1.3 Finished, that ends the handshake and shows the overhead.
- */
+/* A record as long as a TLS 1.3 Finished ends the handshake, and shows the overhead. */
 CLOCKS_INLINE bool tls_take_finished(struct tls_session *tls, __u32 length)
 {
     const __u32 overhead = length - 4 - tls->hash_size;
