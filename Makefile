@@ -3,7 +3,6 @@ VERSION := 0.1.0
 BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
-PYTHON ?= /usr/bin/python3
 
 LIBRARIES := libbpf jansson libevent_core libevent_extra yaml-0.1 libsystemd libmariadb libcurl \
 	ncursesw
