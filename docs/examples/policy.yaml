@@ -1,8 +1,8 @@
 # curfew's policy: see curfew-policy(5). As installed, it reports unanswered dials and dead peers
 # on the whole host, and aborts nothing.
 #
-# After an edit:  sudo curfew reload --dry-run   says what would be aborted right now
-#                 sudo systemctl reload curfew   puts the file in force
+# After an edit:  curfew reload --dry-run   says what would be aborted right now
+#                 systemctl reload curfew   puts the file in force
 version: 1
 rules:
   # The first match wins, so rules for single services go here, above the one that matches all.

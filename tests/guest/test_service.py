@@ -117,6 +117,13 @@ def test_lintian_finds_no_error(built):
                    check=True)
 
 
+def test_the_package_has_each_page_under_the_name_that_links_use(built):
+    listing = subprocess.check_output(["dpkg-deb", "--contents", built / "package.deb"], text=True)
+    staged = built / "staged/usr/local"
+    pages = {f"./usr/{path.relative_to(staged)}" for path in staged.glob("share/doc/curfew/*.*")}
+    assert pages and pages - set(listing.split()) == set()
+
+
 def test_default_policy_reports_and_aborts_nothing(guest):
     assert unit_property(guest, "UnitFileState") == "enabled"
     assert POLICY in guest.run("dpkg-query --show --showformat='${Conffiles}' curfew")
