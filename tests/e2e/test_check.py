@@ -197,6 +197,8 @@ EXCESSES = {
     "laughs": (lambda: laughs("ha", "[{}]"), "alias"),
     "merged-laughs": (lambda: laughs("{ack: 1s}", "{{<<: [{}]}}"), "alias"),
     "long-text": (lambda: LONG_TEXT, "alias"),
+    "long-default": (lambda: policy_text([GOOD], {"ack": "0" * 9000 + "1s"}), "default"),
+    "tags": (lambda: "".join(f"%TAG !t{n}! t\n" for n in range(50_000)) + "---\n", "%TAG"),
 }
 
 

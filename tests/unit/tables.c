@@ -1,23 +1,16 @@
 #include "tables.h"
 #include "endpoints.h"
-
-#include "base/text.h"
-#include "policy/policy.h"
+#include "policies.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 
 static struct policy *policy;
 static __u32 edition;
 
 struct terms tables_load_rule(const char *keys)
 {
-    SCOPED_FD const int file = memfd_create("policy", 0);
-    SCOPED_MEMORY char *path = text_format("/proc/self/fd/%d", file);
-
-    dprintf(file, "rules: [{match: {to: ':1'}, %s}]", keys);
     policy_free(&policy);
-    policy = policy_load(path, QUICK);
+    policy = policy_from("rules: [{match: {to: ':1'}, %s}]", keys);
     if (policy->diagnostics.errors) {
         fprintf(stderr, "invalid rule: %s\n", keys);
         abort();

@@ -1,20 +1,14 @@
+#include "policies.h"
 #include "unit.h"
 
 #include "base/failure.h"
 #include "base/text.h"
 #include "policy/guard_keys.h"
 
-#include <sys/mman.h>
-
 /* A policy of one rule with these keys, after these defaults. */
 static struct policy *load(const char *defaults, const char *keys)
 {
-    SCOPED_FD const int file = memfd_create("policy", 0);
-    SCOPED_MEMORY char *path = text_format("/proc/self/fd/%d", file);
-
-    dprintf(file, "version: 1\ndefaults: {%s}\nrules:\n- {match: {to: ':1'}, %s}\n", defaults,
-            keys);
-    return policy_load(path, THOROUGH);
+    return policy_from("defaults: {%s}\nrules:\n- {match: {to: ':1'}, %s}\n", defaults, keys);
 }
 
 TEST(values_are_read_and_written_back)

@@ -131,7 +131,7 @@ TEST(the_most_exact_key_that_fits_wins_and_then_the_longest_deadline)
 
 static int add_key(struct command_book *book, struct bytes key)
 {
-    return command_book_add_pattern(book, (const char *)key.data, &(uint32_t){0});
+    return command_book_add_pattern(book, (const char *)key.data, &(uint64_t){0});
 }
 
 TEST(a_policy_takes_1000_different_keys_of_up_to_200_bytes)

@@ -1,21 +1,10 @@
 #include "endpoints.h"
+#include "policies.h"
 #include "unit.h"
 
 #include "base/text.h"
-#include "policy/policy.h"
-
-#include <sys/mman.h>
 
 #define PICK(choices) (choices)[rand_r(&seed) % COUNT_OF(choices)]
-
-static struct policy *load(const char *text)
-{
-    SCOPED_FD const int file = memfd_create("policy", 0);
-    SCOPED_MEMORY char *path = text_format("/proc/self/fd/%d", file);
-
-    CU_ASSERT_EQUAL(write(file, text, strlen(text)), (ssize_t)strlen(text));
-    return policy_load(path, THOROUGH);
-}
 
 static uint32_t first_match_by_scan(const struct policy *policy, const struct subject *subject)
 {
@@ -44,6 +33,8 @@ TEST(the_index_agrees_with_a_scan_and_no_hidden_rule_ever_wins)
                                             "exe: java,",
                                             "exe: [go, /bin/java],",
                                             "exe: 'j*',",
+                                            "exe: ['ja*a', '*q'],",
+                                            "exe: 'j?va',",
                                             "exe: ['/*/java', '/bin/g?', '*java'],",
                                             "cgroup: /a,",
                                             "stack: 'org.db.*',",
@@ -79,7 +70,7 @@ TEST(the_index_agrees_with_a_scan_and_no_hidden_rule_ever_wins)
             text_append(&text, "- match: {%s to: %s}\n", process, PICK(destinations));
         }
 
-        SCOPED(policy_free) struct policy *policy = load(text);
+        SCOPED(policy_free) struct policy *policy = policy_from("%s", text);
 
         mistakes += policy->diagnostics.errors;
         for (int connection = 0; connection < 50; connection++) {
@@ -108,9 +99,9 @@ TEST(the_index_agrees_with_a_scan_and_no_hidden_rule_ever_wins)
 TEST(a_name_that_is_being_looked_up_holds_back_later_rules)
 {
     SCOPED(policy_free)
-    struct policy *policy = load("rules:\n"
-                                 "- {match: {to: 'db:1'}, mode: ignore}\n"
-                                 "- {match: {to: ':1-2'}, ack: 1s}\n");
+    struct policy *policy = policy_from("rules:\n"
+                                        "- {match: {to: 'db:1'}, mode: ignore}\n"
+                                        "- {match: {to: ':1-2'}, ack: 1s}\n");
     struct destination *name = policy->rules.items->to.items;
     struct subject subject = {&(name_list){0}, endpoint_at("10.0.0.1", 2), 0, NULL};
 
@@ -127,10 +118,10 @@ TEST(a_rules_own_keys_win_over_merges_and_merges_over_defaults)
 {
     SCOPED(policy_free)
     struct policy *policy =
-        load("x-a: &a {ack: 2s, read: 2s, write: 2s}\n"
-             "x-b: &b {<<: *a, read: 3s}\n"
-             "defaults: {connect: 1s, ack: 1s, idle: 1s}\n"
-             "rules: [{<<: [*b, *a], write: 4s, idle: off, match: {exe: x}}]\n");
+        policy_from("x-a: &a {ack: 2s, read: 2s, write: 2s}\n"
+                    "x-b: &b {<<: *a, read: 3s}\n"
+                    "defaults: {connect: 1s, ack: 1s, idle: 1s}\n"
+                    "rules: [{<<: [*b, *a], write: 4s, idle: off, match: {exe: x}}]\n");
     const uint64_t *settings = policy->rules.items->setting_ns;
 
     CU_ASSERT_EQUAL(policy->diagnostics.all.count, 0);
@@ -160,7 +151,7 @@ TEST(a_damaged_policy_is_either_refused_or_has_no_rule_that_matches_everything)
             text[rand_r(&seed) % (sizeof(clean) - 1)] = byte;
         }
 
-        SCOPED(policy_free) struct policy *policy = load(text);
+        SCOPED(policy_free) struct policy *policy = policy_from("%s", text);
 
         refused += policy->diagnostics.errors != 0;
         list_each(rule, &policy->rules)
@@ -170,10 +161,22 @@ TEST(a_damaged_policy_is_either_refused_or_has_no_rule_that_matches_everything)
     CU_ASSERT_TRUE(refused > 2500 && refused < 5000);
 }
 
+TEST(every_switch_takes_the_same_words)
+{
+    SCOPED(policy_free)
+    struct policy *policy =
+        policy_from("defaults: {ack: 1s, show_stack: on}\n"
+                    "rules: [match: {exe: a}, {match: {exe: b}, show_stack: off}]");
+
+    CU_ASSERT_EQUAL_FATAL(policy->diagnostics.all.count, 0);
+    CU_ASSERT_TRUE(policy->rules.items[0].shows_stack);
+    CU_ASSERT_FALSE(policy->rules.items[1].shows_stack);
+}
+
 TEST(a_folded_value_loses_its_last_newline)
 {
     SCOPED(policy_free)
-    struct policy *policy = load("rules:\n- match:\n    cmdline: >\n      *a\n      b*\n");
+    struct policy *policy = policy_from("rules:\n- match:\n    cmdline: >\n      *a\n      b*\n");
 
     CU_ASSERT_STRING_EQUAL(policy->rules.items->patterns.items->text, "*a b*");
 }
@@ -182,7 +185,7 @@ TEST(no_break_spaces_mean_spaces)
 {
     SCOPED(policy_free)
     struct policy *policy =
-        load("rules:\n\u00a0 -\u00a0ack:\u00a01s\n    match: {exe: java\u00a0}\n");
+        policy_from("rules:\n\u00a0 -\u00a0ack:\u00a01s\n    match: {exe: java\u00a0}\n");
 
     CU_ASSERT_EQUAL_FATAL(policy->diagnostics.all.count, 0);
     CU_ASSERT_STRING_EQUAL(policy->rules.items->patterns.items->text, "java");

@@ -42,6 +42,11 @@ static char *escape(const char *text, bool for_terminal)
     char *copy = must(malloc(4 * strlen(text) + 1)), *end = copy;
 
     for (const unsigned char *next = (const unsigned char *)text; *next;) {
+        if (*next >= ' ' && *next <= '~') {
+            *end++ = (char)*next++;
+            continue;
+        }
+
         uint32_t character;
         const size_t length = decode(next, &character);
 
@@ -53,7 +58,7 @@ static char *escape(const char *text, bool for_terminal)
         }
     }
     *end = '\0';
-    return copy;
+    return must(realloc(copy, end - copy + 1));
 }
 
 char *text_printable(const char *text)
@@ -86,13 +91,14 @@ char *text_format(const char *format, ...)
 
 void text_append(char **text, const char *format, ...)
 {
-    SCOPED_MEMORY char *head = *text;
+    const size_t length = *text ? strlen(*text) : 0;
     va_list arguments;
 
     va_start(arguments, format);
     SCOPED_MEMORY char *tail = format_list(format, arguments);
     va_end(arguments);
-    *text = text_format("%s%s", head ? head : "", tail);
+    *text = must(realloc(*text, length + strlen(tail) + 1));
+    memcpy(*text + length, tail, strlen(tail) + 1);
 }
 
 const char *text_after(const char *text, const char *prefix)
@@ -114,6 +120,11 @@ bool text_to_number(const char *text, long least, long most, long *number)
         return false;
     *number = value;
     return true;
+}
+
+int text_compare(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)

@@ -26,6 +26,9 @@ bool text_ends_with(const char *text, const char *ending);
 /* Whether the text is only decimal digits, and within the bounds. */
 bool text_to_number(const char *text, long least, long most, long *number);
 
+/* For sorting and searching strings, or structures that start with one. */
+int text_compare(const void *left, const void *right);
+
 /* FNV-1a. Not for keys that an adversary picks. */
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
 

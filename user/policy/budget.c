@@ -1,9 +1,7 @@
 #include "policy/budget.h"
 
-#include "base/failure.h"
 #include "base/text.h"
 #include "policy/duration.h"
-#include "policy/label.h"
 
 #include <string.h>
 
@@ -26,7 +24,7 @@ static const struct map_shape budget_shape = {
 
 static unsigned read_attempts(struct field field, struct diagnostics *diagnostics)
 {
-    const char *text = field.key ? field_text(field.key, field.value, diagnostics) : NULL;
+    const char *text = field_text(field, diagnostics);
     long attempts = 1;
 
     if (text && !text_to_number(text, 1, MAX_ATTEMPTS, &attempts))
@@ -49,7 +47,7 @@ static void read_hop(const struct node *chain_key, const struct node *node,
         diagnose_error(diagnostics, node->position, "a hop needs 'rule', with a rule's name");
 
     const unsigned attempts = read_attempts(fields[HOP_ATTEMPTS], diagnostics);
-    char *name = label_read(fields[HOP_RULE], diagnostics);
+    char *name = field_label(fields[HOP_RULE], diagnostics);
 
     if (!name)
         return;
@@ -95,13 +93,13 @@ static void read_budget(const struct node *node, struct diagnostics *diagnostics
         diagnose_error(diagnostics, node->position, "a budget needs %s",
                        total.key ? "'chain', a list of rules" : "'total', such as 'total: 5s'");
 
-    const char *text = total.key ? field_text(total.key, total.value, diagnostics) : NULL;
+    const char *text = field_text(total, diagnostics);
 
     if (text && duration_parse(text, &budget.total_ns))
-        diagnose_error(diagnostics, total.value->position, "total: %s", failure_text());
+        field_reject(total, diagnostics);
     if (chain.key)
         read_chain(chain, diagnostics, &budget);
-    budget.name = label_read(fields[BUDGET_NAME], diagnostics)
+    budget.name = field_label(fields[BUDGET_NAME], diagnostics)
                       ?: text_format("budget-%zu", budgets->count + 1);
     list_each(earlier, budgets) {
         if (strcmp(earlier->name, budget.name) != 0)

@@ -1,6 +1,7 @@
 #include "policy/budget_fit.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #define LEAST_SHARE_NS (10 * NS_PER_US)
 #define BEYOND_ANY_TOTAL_NS (NS_PER_S * 3600 * 24 * 500) /* and small enough to multiply */
@@ -79,17 +80,12 @@ static uint64_t tidy(uint64_t ns)
     return ns - ns % step;
 }
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* A deadline that holds this, with some time for the callee's own work. */
 static uint64_t around(uint64_t cost_ns, uint64_t most_ns)
 {
-    const uint64_t ns = tidy(least(cost_ns + cost_ns / 8, most_ns));
+    const uint64_t ns = tidy(MIN(cost_ns + cost_ns / 8, most_ns));
 
-    return ns < cost_ns ? least(cost_ns, most_ns) : ns;
+    return ns < cost_ns ? MIN(cost_ns, most_ns) : ns;
 }
 
 /* Brings a hop's settings between what the hop below takes and its own deadline. */
@@ -99,7 +95,7 @@ static void adjust(uint64_t setting_ns[SETTINGS], uint64_t below_ns, uint64_t ns
     for (size_t i = 0; i < COUNT_OF(waits); i++) {
         uint64_t *wait = &setting_ns[waits[i]];
 
-        *wait = *wait && *wait < below_ns ? around(below_ns, ns) : least(*wait, ns);
+        *wait = *wait && *wait < below_ns ? around(below_ns, ns) : MIN(*wait, ns);
     }
 
     const uint64_t ahead_ns = budget_ahead_of_cancel_ns(setting_ns);

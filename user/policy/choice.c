@@ -37,21 +37,18 @@ const char *protocol_name(enum protocol protocol)
     return protocols[protocol];
 }
 
-const char *replay_name(enum replay replay)
-{
-    return replays[replay];
-}
-
 int choice_parse(const char *key, const char *text, const char *const *names, size_t count)
 {
-    const char *nearest = nearest_name(text, names, count);
-    SCOPED_MEMORY char *all = NULL;
-
     for (size_t i = 0; i < count; i++) {
         if (!strcasecmp(text, names[i]))
             return i;
-        text_append(&all, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", names[i]);
     }
+
+    const char *nearest = nearest_name(text, names, count);
+    SCOPED_MEMORY char *all = NULL;
+
+    for (size_t i = 0; i < count; i++)
+        text_append(&all, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", names[i]);
     return nearest ? fail(-EINVAL, "unknown %s '%.80s'; did you mean '%s'?", key, text, nearest)
                    : fail(-EINVAL, "unknown %s '%.80s'; write %s", key, text, all);
 }

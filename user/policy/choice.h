@@ -10,7 +10,6 @@
 
 const char *mode_name(enum mode mode);
 const char *protocol_name(enum protocol protocol);
-const char *replay_name(enum replay replay);
 const char *override_name(enum breaker_override override);
 
 /* Returns the index of the name that the text is. `key` is what a message calls it. */

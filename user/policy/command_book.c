@@ -8,29 +8,30 @@
 #include <search.h>
 #include <string.h>
 
-#define MAX_PATTERNS 1000
 #define LONGEST_KEY 200
 
-struct numbered_text {
+struct numbered_bytes {
     uint32_t number;
-    char text[];
+    size_t size;
+    char bytes[];
 };
 
-static int by_text(const void *left, const void *right)
+static int by_bytes(const void *left, const void *right)
 {
-    return strcmp(((const struct numbered_text *)left)->text,
-                  ((const struct numbered_text *)right)->text);
+    const struct numbered_bytes *a = left, *b = right;
+
+    return COMPARE(a->size, b->size) ?: memcmp(a->bytes, b->bytes, a->size);
 }
 
-/* Returns the number that the text has in the tree, which is `next` if it is new there. */
-static uint32_t number_text(void **tree, const char *text, uint32_t next)
+/* Returns the number that the bytes have in the tree, which is `next` if they are new there. */
+static uint32_t number_bytes(void **tree, const void *bytes, size_t size, uint32_t next)
 {
-    struct numbered_text *added = must(malloc(sizeof(*added) + strlen(text) + 1));
+    struct numbered_bytes *added = must(malloc(sizeof(*added) + size));
 
-    added->number = next;
-    memcpy(added->text, text, strlen(text) + 1);
+    *added = (struct numbered_bytes){next, size};
+    memcpy(added->bytes, bytes, size);
 
-    const struct numbered_text *found = *(void **)must(tsearch(added, tree, by_text));
+    const struct numbered_bytes *found = *(void **)must(tsearch(added, tree, by_bytes));
 
     if (found != added)
         free(added);
@@ -80,7 +81,7 @@ static int normalise(const char *key, char **pattern)
     return error;
 }
 
-int command_book_add_pattern(struct command_book *book, const char *key, uint32_t *pattern)
+int command_book_add_pattern(struct command_book *book, const char *key, uint64_t *pattern)
 {
     SCOPED_MEMORY char *text = NULL;
     const int error = normalise(key, &text);
@@ -88,9 +89,10 @@ int command_book_add_pattern(struct command_book *book, const char *key, uint32_
     if (!text)
         return error;
 
-    const uint32_t index = number_text(&book->pattern_tree, text, book->patterns.count);
+    const uint32_t index =
+        number_bytes(&book->pattern_tree, text, strlen(text), book->patterns.count);
 
-    if (index >= MAX_PATTERNS)
+    if (index >= MAX_COMMAND_PATTERNS)
         return fail(-E2BIG, "the policy is past the limit of 1,000 different commands");
     if (index == book->patterns.count)
         list_append(&book->patterns, TAKE(text));
@@ -100,12 +102,9 @@ int command_book_add_pattern(struct command_book *book, const char *key, uint32_
 
 uint32_t command_book_add_set(struct command_book *book, command_set *set)
 {
-    SCOPED_MEMORY char *text = NULL;
-
-    list_each(deadline, set)
-        text_append(&text, "%x:%lx ", deadline->pattern, deadline->ns);
-
-    const uint32_t number = text ? number_text(&book->set_tree, text, book->sets.count + 1) : 0;
+    const size_t size = set->count * sizeof(*set->items);
+    const uint32_t number =
+        size ? number_bytes(&book->set_tree, set->items, size, book->sets.count + 1) : 0;
 
     if (number > book->sets.count)
         list_append(&book->sets, *set);

@@ -3,8 +3,11 @@
 
 #include "policy/paths.h"
 
+#define MAX_COMMAND_PATTERNS 1000
+
+/* Without padding, since sets are compared as bytes. */
 struct command_deadline {
-    uint32_t pattern; /* index in the book */
+    uint64_t pattern; /* index in the book */
     uint64_t ns;
 };
 
@@ -25,7 +28,7 @@ struct command_book {
 };
 
 /* Checks a key of `commands`, and gives its index. Keys that mean the same get the same one. */
-int command_book_add_pattern(struct command_book *book, const char *key, uint32_t *pattern);
+int command_book_add_pattern(struct command_book *book, const char *key, uint64_t *pattern);
 
 /* Takes over the set, and returns its number. Sets that are alike get the same one. */
 uint32_t command_book_add_set(struct command_book *book, command_set *set);

@@ -76,9 +76,9 @@ static int parse_host(char *text, const char *prefix_text, struct destination *d
     } else {
         return fail(-EINVAL, FORMS);
     }
-    prefix = 128 - implied;
-    if (prefix_text && !text_to_number(prefix_text, 0, 128 - implied, &prefix))
-        return fail(-EINVAL, "the prefix length is a number from 0 to %ld", 128 - implied);
+    prefix = ADDRESS_BITS - implied;
+    if (prefix_text && !text_to_number(prefix_text, 0, ADDRESS_BITS - implied, &prefix))
+        return fail(-EINVAL, "the prefix length is a number from 0 to %ld", ADDRESS_BITS - implied);
     network.prefix = implied + prefix;
     list_append(&destination->networks, network);
     return 0;
@@ -166,7 +166,7 @@ network_list networks_from_answer(const struct addrinfo *answers)
                 ? map_ipv4(((const struct sockaddr_in *)answer->ai_addr)->sin_addr)
                 : ((const struct sockaddr_in6 *)answer->ai_addr)->sin6_addr;
 
-        list_append(&networks, (struct network){.address = address, .prefix = 128});
+        list_append(&networks, (struct network){.address = address, .prefix = ADDRESS_BITS});
     }
     list_sort(&networks, by_address);
     return networks;

@@ -8,9 +8,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define ADDRESS_BITS 128
+
 struct network {
     struct in6_addr address; /* IPv4 is v4-mapped */
-    uint8_t prefix;          /* of 128 bits */
+    uint8_t prefix;          /* of ADDRESS_BITS */
 };
 
 typedef LIST(struct network) network_list;

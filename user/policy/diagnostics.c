@@ -4,10 +4,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define LONGEST_MESSAGE 599
 #define MAX_KEPT 100000 /* aliases can repeat one mistake a million times */
 #define LONGEST_TYPO 32
+
+bool diagnostics_are_full(const struct diagnostics *diagnostics)
+{
+    return diagnostics->errors && diagnostics->all.count >= MAX_KEPT;
+}
 
 __attribute__((format(printf, 3, 0))) static void
 add(struct diagnostics *diagnostics, struct diagnostic entry, const char *format, va_list arguments)
@@ -102,18 +108,14 @@ void diagnostics_free(struct diagnostics *diagnostics)
     free(diagnostics->all.items);
 }
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Edits, with a swap of two neighbours as one. */
-static size_t edit_distance(const char *typed, const char *name)
+/* Edits, with a swap of two neighbours as one. May give SIZE_MAX in place of `enough` or more. */
+static size_t edit_distance(const char *typed, const char *name, size_t enough)
 {
     const size_t rows = strlen(typed), columns = strlen(name);
     size_t cost[LONGEST_TYPO + 1][LONGEST_TYPO + 1];
 
-    if (rows > LONGEST_TYPO || columns > LONGEST_TYPO)
+    if (rows > LONGEST_TYPO || columns > LONGEST_TYPO || rows >= columns + enough ||
+        columns >= rows + enough)
         return SIZE_MAX;
     for (size_t i = 0; i <= rows; i++) {
         for (size_t j = 0; j <= columns; j++) {
@@ -121,11 +123,14 @@ static size_t edit_distance(const char *typed, const char *name)
                 cost[i][j] = i + j;
                 continue;
             }
-            cost[i][j] =
-                least(least(cost[i - 1][j], cost[i][j - 1]) + 1,
-                      cost[i - 1][j - 1] + (tolower((unsigned char)typed[i - 1]) != name[j - 1]));
+
+            const size_t gap = MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+            const size_t change =
+                cost[i - 1][j - 1] + (tolower((unsigned char)typed[i - 1]) != name[j - 1]);
+
+            cost[i][j] = MIN(gap, change);
             if (i > 1 && j > 1 && typed[i - 1] == name[j - 2] && typed[i - 2] == name[j - 1])
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[rows][columns];
@@ -137,11 +142,11 @@ const char *nearest_name(const char *typed, const char *const *names, size_t cou
     const char *nearest = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        size_t distance = edit_distance(typed, names[i]);
+        size_t distance = edit_distance(typed, names[i], best);
 
         /* As in response_timeout or executable. */
         if (strlen(names[i]) > 2 && !strncasecmp(typed, names[i], strlen(names[i])))
-            distance = least(distance, 2);
+            distance = MIN(distance, 2);
         if (distance < best && distance < strlen(names[i])) {
             best = distance;
             nearest = names[i];

@@ -36,6 +36,9 @@ void diagnose_warning(struct diagnostics *diagnostics, struct position position,
 void diagnose_failure(struct diagnostics *diagnostics, struct position position, uint32_t rule,
                       const char *format, ...) __attribute__((format(printf, 4, 5)));
 
+/* Whether the policy is invalid and nothing more would be kept, so that reading may stop. */
+bool diagnostics_are_full(const struct diagnostics *diagnostics);
+
 /* Turns those warnings into errors, and returns how many there were. */
 size_t diagnostics_harden(struct diagnostics *diagnostics);
 

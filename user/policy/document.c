@@ -4,9 +4,11 @@
 
 #include <search.h>
 #include <string.h>
+#include <sys/param.h>
 #include <yaml.h>
 
 #define MAX_DEPTH 32
+#define MAX_TAG_DIRECTIVES 100
 #define QUOTE_HINT "put quotes round a value that starts with *, :, [ or %%"
 
 struct anchor {
@@ -17,7 +19,7 @@ struct anchor {
 struct builder {
     yaml_parser_t parser;
     const char *file, *text;
-    size_t size;
+    size_t size, fed; /* to the parser */
     struct allowance *allowance;
     struct diagnostics *diagnostics;
     struct document *document;
@@ -69,6 +71,22 @@ static size_t plain_spaces(char *text, size_t size)
     return end - text;
 }
 
+/* libyaml compares each %TAG with all before it, so this stops it short of thousands. */
+static bool has_too_many_tags(const yaml_parser_t *parser)
+{
+    return parser->tag_directives.top - parser->tag_directives.start > MAX_TAG_DIRECTIVES;
+}
+
+static int feed(void *context, unsigned char *buffer, size_t room, size_t *size)
+{
+    struct builder *builder = context;
+
+    *size = MIN(room, builder->size - builder->fed);
+    memcpy(buffer, builder->text + builder->fed, *size);
+    builder->fed += *size;
+    return !has_too_many_tags(&builder->parser);
+}
+
 static bool next_event(struct builder *builder, yaml_event_t *event)
 {
     const yaml_parser_t *parser = &builder->parser;
@@ -79,7 +97,9 @@ static bool next_event(struct builder *builder, yaml_event_t *event)
     const struct position position = position_of(builder, parser->problem_mark);
     const char *problem = parser->problem ?: "out of memory";
 
-    if (parser->error == YAML_READER_ERROR)
+    if (has_too_many_tags(parser))
+        diagnose_error(builder->diagnostics, position, "too many %%TAG lines; a policy needs none");
+    else if (parser->error == YAML_READER_ERROR)
         diagnose_error(builder->diagnostics, position_at(builder, parser->problem_offset),
                        "%s; save the file as UTF-8 text", problem);
     else if (line_start(builder, parser->problem_mark.line) == '`')
@@ -95,11 +115,6 @@ static bool next_event(struct builder *builder, yaml_event_t *event)
         diagnose_error(builder->diagnostics, position, "%s; check the indentation, and " QUOTE_HINT,
                        problem);
     return false;
-}
-
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(((const struct anchor *)left)->name, ((const struct anchor *)right)->name);
 }
 
 static void anchor_free(void *anchor)
@@ -118,7 +133,8 @@ static void name_node(struct builder *builder, const yaml_char_t *name, const st
 
     fresh->name = must(strdup((const char *)name));
 
-    struct anchor *stored = *(struct anchor **)must(tsearch(fresh, &builder->anchors, by_name));
+    struct anchor *stored =
+        *(struct anchor **)must(tsearch(fresh, &builder->anchors, text_compare));
 
     stored->node = node;
     if (stored != fresh)
@@ -152,7 +168,7 @@ static const struct node *follow_alias(struct builder *builder, const yaml_event
 {
     const struct position position = position_of(builder, event->start_mark);
     const struct anchor key = {.name = (char *)event->data.alias.anchor};
-    struct anchor *const *found = tfind(&key, &builder->anchors, by_name);
+    struct anchor *const *found = tfind(&key, &builder->anchors, text_compare);
 
     if (!found) {
         diagnose_error(builder->diagnostics, position,
@@ -271,7 +287,7 @@ bool document_parse(const char *file, char *text, size_t size, struct allowance 
 
     *document = (struct document){0};
     must(yaml_parser_initialize(&builder.parser) ? &builder : NULL);
-    yaml_parser_set_input_string(&builder.parser, (const unsigned char *)text, builder.size);
+    yaml_parser_set_input(&builder.parser, feed, &builder);
 
     const bool is_sound = build_stream(&builder);
 

@@ -31,8 +31,7 @@ struct allowance {
 
 #define FULL_ALLOWANCE ((struct allowance){.values = 1000000, .bytes = 16 << 20})
 
-/* May alter `text`. Returns false, with an error diagnosed, when the text is not YAML or is past a
- * limit. */
+/* May alter `text`. Returns false, with an error diagnosed, unless it is YAML within the limits. */
 bool document_parse(const char *file, char *text, size_t size, struct allowance *allowance,
                     struct diagnostics *diagnostics, struct document *document);
 void document_free(struct document *document);

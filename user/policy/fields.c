@@ -1,6 +1,8 @@
 #include "policy/fields.h"
 
+#include "base/failure.h"
 #include "base/text.h"
+#include "policy/rule.h"
 
 #include <string.h>
 
@@ -59,7 +61,7 @@ bool fields_read(const struct node *map, const struct map_shape *shape,
                        shape->what, shape->keys[0]);
         return false;
     }
-    for (size_t i = 0; i < map->children.count; i += 2) {
+    for (size_t i = 0; i < map->children.count && !diagnostics_are_full(diagnostics); i += 2) {
         const struct node *key = children[i];
         const int known = key->text ? find_key(shape, key->text) : -1;
 
@@ -81,9 +83,12 @@ bool fields_read(const struct node *map, const struct map_shape *shape,
     return true;
 }
 
-const char *field_text(const struct node *key, const struct node *value,
-                       struct diagnostics *diagnostics)
+const char *field_text(struct field field, struct diagnostics *diagnostics)
 {
+    const struct node *key = field.key, *value = field.value;
+
+    if (!key)
+        return NULL;
     if (value->kind == NODE_TEXT)
         return value->text;
     if (value->kind == NODE_EMPTY)
@@ -93,4 +98,37 @@ const char *field_text(const struct node *key, const struct node *value,
                        "'%s' takes a plain value here, not a %s; quote one that holds [, { or ': '",
                        key->text, value->kind == NODE_MAP ? "map" : "list");
     return NULL;
+}
+
+char *field_label(struct field field, struct diagnostics *diagnostics)
+{
+    const char *text = field_text(field, diagnostics);
+
+    if (text && (!*text || strlen(text) > LONGEST_NAME)) {
+        diagnose_error(diagnostics, field.value->position, "'%s' takes 1 to %d bytes",
+                       field.key->text, LONGEST_NAME);
+        return NULL;
+    }
+    return text ? must(strdup(text)) : NULL;
+}
+
+void field_reject(struct field field, struct diagnostics *diagnostics)
+{
+    diagnose_error(diagnostics, field.value->position, "%s: %s", field.key->text, failure_text());
+}
+
+bool is_off(const char *text)
+{
+    return text && !strcasecmp(text, "off");
+}
+
+int switch_parse(const char *text, uint32_t *is_on)
+{
+    const bool says_yes =
+        !strcasecmp(text, "on") || !strcasecmp(text, "true") || !strcasecmp(text, "yes");
+
+    if (!says_yes && !is_off(text) && strcasecmp(text, "false") != 0 && strcasecmp(text, "no") != 0)
+        return fail(-EINVAL, "'%.80s' is neither on nor off", text);
+    *is_on = says_yes;
+    return 0;
 }

@@ -24,6 +24,17 @@ struct field {
 bool fields_read(const struct node *map, const struct map_shape *shape,
                  struct diagnostics *diagnostics, struct field fields[MAX_FIELDS]);
 
-/* The text of a value under `key`, or NULL with an error diagnosed. */
-const char *field_text(const struct node *key, const struct node *value,
-                       struct diagnostics *diagnostics);
+/* Its text. NULL when the field is absent, or with an error diagnosed. */
+const char *field_text(struct field field, struct diagnostics *diagnostics);
+
+/* The same for the name of a rule, a service or a budget, to free. */
+char *field_label(struct field field, struct diagnostics *diagnostics);
+
+/* Diagnoses its value with the sentence of the last fail(). */
+void field_reject(struct field field, struct diagnostics *diagnostics);
+
+/* `text` may be NULL. */
+bool is_off(const char *text);
+
+/* Takes on, true and yes, and their opposites. */
+int switch_parse(const char *text, uint32_t *is_on);

@@ -24,22 +24,6 @@ const char *guard_key_name(enum guard_key key)
     return names[key];
 }
 
-static bool is_off(const char *text)
-{
-    return !strcasecmp(text, "off");
-}
-
-static int parse_switch(const char *text, __u32 *is_on)
-{
-    const bool says_yes =
-        !strcasecmp(text, "on") || !strcasecmp(text, "true") || !strcasecmp(text, "yes");
-
-    if (!says_yes && !is_off(text) && strcasecmp(text, "false") != 0 && strcasecmp(text, "no") != 0)
-        return fail(-EINVAL, "'%.80s' is neither on nor off", text);
-    *is_on = says_yes;
-    return 0;
-}
-
 static int parse_count(const char *text, __u32 *count)
 {
     long number = 0;
@@ -97,7 +81,7 @@ static int parse_fallback(const char *text, struct endpoint *fallback)
     if (destination_parse(text, &to))
         return -EINVAL;
     list_append(&parsed, to);
-    if (to.host_name || to.networks.items[0].prefix != 128 || !to.first_port ||
+    if (to.host_name || to.networks.items[0].prefix != ADDRESS_BITS || !to.first_port ||
         to.first_port != to.last_port)
         return fail(-EINVAL, "'%.80s' is not one IP address and port, such as 10.0.0.8:6379", text);
     *fallback = (struct endpoint){.port = to.first_port};
@@ -111,7 +95,7 @@ int guard_key_parse(enum guard_key key, const char *text, struct guard_terms *te
 
     switch (key) {
     case GUARD_BREAKER:
-        if (parse_switch(text, &is_on))
+        if (switch_parse(text, &is_on))
             return -EINVAL;
         terms->breaker = is_on ? usual_breaker : (struct breaker_terms){0};
         return 0;
@@ -154,16 +138,6 @@ bool guard_key_agrees(enum guard_key key, const struct guard_terms *a, const str
                                 : !strcmp(first ?: "", second ?: "");
 }
 
-static const char *text_of(struct field field, struct diagnostics *diagnostics)
-{
-    return field.key ? field_text(field.key, field.value, diagnostics) : NULL;
-}
-
-static void reject(struct field field, struct diagnostics *diagnostics)
-{
-    diagnose_error(diagnostics, field.value->position, "%s: %s", field.key->text, failure_text());
-}
-
 enum breaker_key {
     FAILURE_RATE,
     SLOW_RATE,
@@ -193,7 +167,7 @@ static int parse_breaker_key(enum breaker_key key, const char *text, struct guar
         return duration_parse(
             text, (uint64_t *)(key == WINDOW ? &breaker->window_ns : &breaker->open_for_ns));
     case HTTP_5XX:
-        return parse_switch(text, &breaker->counts_server_errors);
+        return switch_parse(text, &breaker->counts_server_errors);
     default:
         return parse_fallback(text, &terms->fallback);
     }
@@ -214,10 +188,10 @@ static void read_breaker(const struct node *map, struct diagnostics *diagnostics
     terms->breaker = usual_breaker;
     fields_read(map, &shape, diagnostics, fields);
     for (enum breaker_key key = 0; key < BREAKER_KEYS; key++) {
-        const char *text = text_of(fields[key], diagnostics);
+        const char *text = field_text(fields[key], diagnostics);
 
         if (text && parse_breaker_key(key, text, terms))
-            reject(fields[key], diagnostics);
+            field_reject(fields[key], diagnostics);
     }
 }
 
@@ -231,10 +205,10 @@ void guard_keys_read(const struct field *fields, struct diagnostics *diagnostics
             continue;
         }
 
-        const char *text = text_of(field, diagnostics);
+        const char *text = field_text(field, diagnostics);
 
         if (text && guard_key_parse(key, text, &rule->guards))
-            reject(field, diagnostics);
+            field_reject(field, diagnostics);
     }
 }
 
@@ -250,10 +224,10 @@ void adaptive_read(struct field response, struct diagnostics *diagnostics, struc
     if (adaptive->key && adaptive->value->kind == NODE_MAP)
         fields_read(adaptive->value, &inner, diagnostics, bounds);
     for (size_t i = 0; i < COUNT_OF(ns); i++) {
-        const char *text = text_of(bounds[i], diagnostics);
+        const char *text = field_text(bounds[i], diagnostics);
 
         if (text && duration_parse(text, &ns[i]))
-            reject(bounds[i], diagnostics);
+            field_reject(bounds[i], diagnostics);
     }
     if (diagnostics->errors != earlier_errors)
         return;

@@ -23,7 +23,7 @@ int guard_key_parse(enum guard_key key, const char *text, struct guard_terms *te
 char *guard_key_format(enum guard_key key, const struct guard_terms *terms);
 bool guard_key_agrees(enum guard_key key, const struct guard_terms *a, const struct guard_terms *b);
 
-/* Each diagnoses what is wrong. `fields` has one for each key, and the second takes a map. */
+/* Each diagnoses what is wrong. `fields` has one for each key; the value of `response` is a map. */
 void guard_keys_read(const struct field *fields, struct diagnostics *diagnostics,
                      struct rule *rule);
 void adaptive_read(struct field response, struct diagnostics *diagnostics, struct rule *rule);

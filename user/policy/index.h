@@ -1,6 +1,6 @@
 /*
  * Finds the few rules that could match, among thousands. Each rule is filed under the values of its
- * rarest key, where a pattern with wildcards counts as its rarest four bytes. A rule that cannot be
+ * rarest key, where a pattern with wildcards counts as its rarest few bytes. A rule that cannot be
  * filed is a candidate for everything.
  */
 #pragma once
@@ -15,7 +15,8 @@ struct index_entry {
 struct rule_index {
     LIST(struct index_entry) entries; /* by key, then rule */
     LIST(uint8_t) prefixes;           /* the prefix lengths in use */
-    unsigned fragment_selectors;      /* a bit for each that has patterns filed by four bytes */
+    /* A bit for each selector that has patterns filed by four bytes, and by two. */
+    unsigned by_fragment, by_short_fragment;
 };
 
 typedef LIST(uint64_t) key_list;
@@ -29,5 +30,10 @@ void index_keys_of_stack(const struct rule_index *index, const name_list *frames
 void index_keys_of_network(const struct rule_index *index, const struct network *network,
                            uint16_t port, key_list *keys);
 
-/* The entries under one key, in rule order. Returns how many. */
+/* For an index whose entries the caller adds itself. */
+uint64_t index_key_of_network(const struct network *network, uint8_t prefix);
+void index_note_prefix(struct rule_index *index, uint8_t prefix);
+void index_sort(struct rule_index *index);
+
+/* The entries under one key, in rule order. Returns how many; with none, `*first` is the next. */
 size_t index_find(const struct rule_index *index, uint64_t key, const struct index_entry **first);

@@ -157,7 +157,7 @@ void policy_free(struct policy **policy)
 struct terms policy_match(const struct policy *policy, const struct subject *subject)
 {
     struct terms first = {.mode = MODE_UNTRACKED, .rule.index = NO_RULE}, terms;
-    struct network address = {.prefix = 128};
+    struct network address = {.prefix = ADDRESS_BITS};
     SCOPED_MEMORY key_list keys = {0};
 
     memcpy(&address.address, subject->dialled.address, sizeof(address.address));

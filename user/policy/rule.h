@@ -17,6 +17,12 @@ enum {
     SETTINGS,
 };
 
+/* The keys of `match`: each selector, then this. */
+enum {
+    MATCH_TO = SELECTORS,
+    MATCH_KEYS
+};
+
 struct rule {
     char *name;
     char *service;            /* NULL: the executable's name */

@@ -4,10 +4,13 @@
 #include "base/text.h"
 #include "policy/budget_check.h"
 #include "policy/guard_keys.h"
-#include "policy/label.h"
 #include "policy/traffic_keys.h"
 
 #include <string.h>
+
+/* Far beyond what any key but `commands` has a use for. Each rule reads a default afresh. */
+#define MOST_DEFAULT_VALUES 200
+#define MOST_DEFAULT_BYTES 8192
 
 enum {
     FILE_RULES,
@@ -30,12 +33,6 @@ enum {
     RULE_KEYS
 };
 
-/* The keys of `match`: each selector, then this. */
-enum {
-    MATCH_TO = SELECTORS,
-    MATCH_KEYS
-};
-
 struct reader {
     struct policy *policy;
     struct diagnostics *diagnostics;
@@ -43,6 +40,7 @@ struct reader {
     struct map_shape file_shape, defaults_shape, rule_shape, match_shape;
     struct field defaults[MAX_FIELDS];
     struct rule by_default; /* its `commands`, which are read once for all rules */
+    bool lacks_default;     /* one was refused, so the rules would be misjudged */
 };
 
 static void describe_shapes(struct reader *reader)
@@ -75,23 +73,13 @@ static void describe_shapes(struct reader *reader)
         reader->match_shape.keys[selector] = selector_key(selector);
 }
 
-static const char *text_of(const struct reader *reader, struct field field)
-{
-    return field.key ? field_text(field.key, field.value, reader->diagnostics) : NULL;
-}
-
-static void reject(const struct reader *reader, const struct node *key, const struct node *value)
-{
-    diagnose_error(reader->diagnostics, value->position, "%s: %s", key->text, failure_text());
-}
-
 static void read_choices(const struct reader *reader, const struct field *fields, struct rule *rule)
 {
     enum protocol protocol = PROTOCOL_AUTO;
 
     rule->mode = MODE_ENFORCE;
     for (int key = RULE_MODE; key <= RULE_REPLAY; key++) {
-        const char *text = text_of(reader, fields[key]);
+        const char *text = field_text(fields[key], reader->diagnostics);
 
         if (!text || !(key == RULE_MODE       ? mode_parse(text, &rule->mode)
                        : key == RULE_PROTOCOL ? protocol_parse(text, &protocol)
@@ -106,12 +94,12 @@ static void read_choices(const struct reader *reader, const struct field *fields
 
 static bool read_switch(const struct reader *reader, struct field field)
 {
-    const char *text = text_of(reader, field);
+    const char *text = field_text(field, reader->diagnostics);
+    uint32_t is_on = false;
 
-    if (text && strcasecmp(text, "true") != 0 && strcasecmp(text, "false") != 0)
-        diagnose_error(reader->diagnostics, field.value->position, "'%s' is true or false",
-                       field.key->text);
-    return text && !strcasecmp(text, "true");
+    if (text && switch_parse(text, &is_on))
+        field_reject(field, reader->diagnostics);
+    return is_on;
 }
 
 /* Reads the keys that `defaults` can hold too. */
@@ -121,13 +109,12 @@ static void read_settings(const struct reader *reader, const struct field *field
     for (int setting = 0; setting < SETTING_CANCEL; setting++) {
         const bool is_adaptive = setting == DEADLINE_RESPONSE && fields[setting].key &&
                                  fields[setting].value->kind == NODE_MAP;
-        const char *text = is_adaptive ? NULL : text_of(reader, fields[setting]);
+        const char *text = is_adaptive ? NULL : field_text(fields[setting], reader->diagnostics);
 
         if (is_adaptive)
             adaptive_read(fields[setting], reader->diagnostics, rule);
-        if (text && strcasecmp(text, "off") != 0 &&
-            setting_parse(setting, text, &rule->setting_ns[setting]))
-            reject(reader, fields[setting].key, fields[setting].value);
+        if (text && !is_off(text) && setting_parse(setting, text, &rule->setting_ns[setting]))
+            field_reject(fields[setting], reader->diagnostics);
     }
     cancel_read(fields[SETTING_CANCEL], reader->policy, rule);
     if (fields[RULE_COMMANDS].key &&
@@ -137,7 +124,7 @@ static void read_settings(const struct reader *reader, const struct field *field
         commands_read(fields[RULE_COMMANDS], reader->policy, rule);
     guard_keys_read(&fields[RULE_GUARDS], reader->diagnostics, rule);
     read_choices(reader, fields, rule);
-    rule->service = label_read(fields[RULE_SERVICE], reader->diagnostics);
+    rule->service = field_label(fields[RULE_SERVICE], reader->diagnostics);
     rule->shows_stack = read_switch(reader, fields[RULE_SHOW_STACK]);
 }
 
@@ -149,10 +136,10 @@ static void warn(const struct reader *reader, const struct node *node, char *dou
     free(doubt);
 }
 
-static void read_match_value(const struct reader *reader, int which, const struct node *key,
-                             const struct node *value, struct rule *rule)
+static void read_match_value(const struct reader *reader, int which, struct field field,
+                             struct rule *rule)
 {
-    const char *text = field_text(key, value, reader->diagnostics);
+    const char *text = field_text(field, reader->diagnostics);
     struct destination destination;
     struct name pattern;
     char *doubt = NULL;
@@ -161,12 +148,12 @@ static void read_match_value(const struct reader *reader, int which, const struc
         return;
     if (which == MATCH_TO ? destination_parse(text, &destination)
                           : selector_parse(which, text, reader->users, &pattern, &doubt))
-        reject(reader, key, value);
+        field_reject(field, reader->diagnostics);
     else if (which == MATCH_TO)
         list_append(&rule->to, destination);
     else
         list_append(&rule->patterns, pattern);
-    warn(reader, value, which == MATCH_TO ? destination_doubt(text) : doubt);
+    warn(reader, field.value, which == MATCH_TO ? destination_doubt(text) : doubt);
 }
 
 static void read_match(const struct reader *reader, struct field match, struct rule *rule)
@@ -182,14 +169,14 @@ static void read_match(const struct reader *reader, struct field match, struct r
         if (!key)
             continue;
         if (value->kind != NODE_LIST) {
-            read_match_value(reader, which, key, value, rule);
+            read_match_value(reader, which, fields[which], rule);
             continue;
         }
         if (!value->children.count)
             diagnose_error(reader->diagnostics, value->position, "'%s' is an empty list",
                            key->text);
         list_each(item, &value->children)
-            read_match_value(reader, which, key, *item, rule);
+            read_match_value(reader, which, (struct field){key, *item}, rule);
     }
     if (!rule->patterns.count && !rule->to.count && reader->diagnostics->errors == earlier_errors)
         diagnose_error(
@@ -212,7 +199,7 @@ static void read_rule(const struct reader *reader, const struct node *node)
     /* A mistyped 'match' has been reported as that. */
     if (fields[RULE_MATCH].key || reader->diagnostics->errors == earlier_errors)
         read_match(reader, fields[RULE_MATCH], &rule);
-    rule.name = label_read(fields[RULE_NAME], reader->diagnostics)
+    rule.name = field_label(fields[RULE_NAME], reader->diagnostics)
                     ?: text_format("rule-%zu", reader->policy->rules.count + 1);
 
     for (int setting = 0; rule.mode != MODE_IGNORE && setting < SETTINGS; setting++) {
@@ -252,8 +239,10 @@ static void read_rules(const struct reader *reader, struct field rules)
             "the policy is past the limit of 10,000 rules; a list in 'match' can join some");
         return;
     }
-    list_each(node, &rules.value->children)
-        read_rule(reader, *node);
+    list_each(node, &rules.value->children) {
+        if (!reader->lacks_default && !diagnostics_are_full(reader->diagnostics))
+            read_rule(reader, *node);
+    }
 }
 
 /* Whether two files give a default the same meaning, however they spell it. */
@@ -282,6 +271,16 @@ static bool defaults_agree(int key, const struct rule *a, const struct rule *b)
     }
 }
 
+static bool is_too_large(const struct reader *reader, struct field field)
+{
+    if (field.value->values <= MOST_DEFAULT_VALUES && field.value->bytes <= MOST_DEFAULT_BYTES)
+        return false;
+    diagnose_error(reader->diagnostics, field.key->position,
+                   "the default for '%s' is past the limit of %d values and %d bytes",
+                   field.key->text, MOST_DEFAULT_VALUES, MOST_DEFAULT_BYTES);
+    return true;
+}
+
 static void read_defaults(struct reader *reader, const struct node *node)
 {
     SCOPED(rule_free) struct rule own = {0};
@@ -298,7 +297,9 @@ static void read_defaults(struct reader *reader, const struct node *node)
     for (int key = 0; key < RULE_NAME; key++) {
         const struct node *earlier = reader->defaults[key].value, *value = fields[key].value;
 
-        if (!earlier)
+        if (value && key != RULE_COMMANDS && is_too_large(reader, fields[key]))
+            reader->lacks_default = true;
+        else if (!earlier)
             reader->defaults[key] = fields[key];
         else if (value && !defaults_agree(key, &own, &earlier_files))
             diagnose_error(
@@ -348,7 +349,7 @@ bool schema_read(const document_list *documents, struct policy *policy)
             !fields_read(document->root, &reader.file_shape, reader.diagnostics, fields))
             continue;
 
-        const char *version = text_of(&reader, fields[FILE_VERSION]);
+        const char *version = field_text(fields[FILE_VERSION], reader.diagnostics);
 
         if (version && strcmp(version, "1") != 0 && strcmp(version, "1.0") != 0)
             diagnose_error(reader.diagnostics, fields[FILE_VERSION].value->position,

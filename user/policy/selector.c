@@ -41,16 +41,10 @@ static bool is_hex(const char *text)
     return !text[strspn(text, HEX_DIGITS)];
 }
 
-static int by_user_name(const void *left, const void *right)
-{
-    return strcmp(((const struct known_user *)left)->name,
-                  ((const struct known_user *)right)->name);
-}
-
 static int find_user(const char *value, user_list *users, long *uid)
 {
     const struct known_user key = {.name = (char *)value};
-    const struct known_user *known = list_search(users, &key, by_user_name);
+    const struct known_user *known = list_search(users, &key, text_compare);
 
     if (text_to_number(value, 0, UINT32_MAX - 1, uid))
         return 0;
@@ -67,7 +61,7 @@ static int find_user(const char *value, user_list *users, long *uid)
 
     *uid = user ? (long)user->pw_uid : -1;
     list_append(users, (struct known_user){must(strdup(value)), *uid});
-    list_sort(users, by_user_name);
+    list_sort(users, text_compare);
     return 0;
 }
 
@@ -98,7 +92,8 @@ static char *parse_cgroup(const char *value)
 
 static int check_exe(const char *value, char **doubt)
 {
-    SCOPED_MEMORY char *real = *value == '/' ? realpath(value, NULL) : NULL;
+    SCOPED_MEMORY char *real =
+        *value == '/' && !strpbrk(value, WILDCARDS) ? realpath(value, NULL) : NULL;
 
     if (strchr(value, '/') && *value != '/' && *value != '*')
         return fail(-EINVAL, "'%s' is a relative path; give the file's name, or its full path",

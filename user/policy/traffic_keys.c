@@ -7,35 +7,32 @@
 #include <errno.h>
 #include <string.h>
 
-static bool is_off(const struct node *value)
-{
-    return value->text && !strcasecmp(value->text, "off");
-}
+/* One rule's commands so far. */
+struct reading {
+    command_set set;
+    bool has_pattern[MAX_COMMAND_PATTERNS];
+};
 
-static bool has_pattern(const command_set *set, uint32_t pattern)
+static void add_deadline(struct reading *reading, struct command_deadline deadline)
 {
-    list_each(deadline, set) {
-        if (deadline->pattern == pattern)
-            return true;
-    }
-    return false;
+    reading->has_pattern[deadline.pattern] = true;
+    list_append(&reading->set, deadline);
 }
 
 static void read_command(struct field field, bool is_merged, struct policy *policy,
-                         command_set *set)
+                         struct reading *reading)
 {
     struct diagnostics *diagnostics = &policy->diagnostics;
     struct command_deadline deadline = {.ns = UNLIMITED};
-    const char *text = field_text(field.key, field.value, diagnostics);
+    const char *text = field_text(field, diagnostics);
 
     if (command_book_add_pattern(&policy->commands, field.key->text, &deadline.pattern))
         diagnose_error(diagnostics, field.key->position, "commands: '%.80s': %s", field.key->text,
                        failure_text());
-    else if (text && !is_off(field.value) && duration_parse(text, &deadline.ns))
-        diagnose_error(diagnostics, field.value->position, "%s: %s", field.key->text,
-                       failure_text());
-    else if (!has_pattern(set, deadline.pattern))
-        list_append(set, deadline);
+    else if (text && !is_off(field.value->text) && duration_parse(text, &deadline.ns))
+        field_reject(field, diagnostics);
+    else if (!reading->has_pattern[deadline.pattern])
+        add_deadline(reading, deadline);
     else if (!is_merged)
         diagnose_error(diagnostics, field.key->position, "duplicate command '%s'", field.key->text);
 
@@ -47,11 +44,11 @@ static void read_command(struct field field, bool is_merged, struct policy *poli
 
 /* The map's own keys win over merged ones. */
 static void read_commands(const struct node *map, bool is_merged, struct policy *policy,
-                          command_set *set)
+                          struct reading *reading)
 {
     if (map->kind == NODE_LIST && is_merged) {
         list_each(item, &map->children)
-            read_commands(*item, true, policy, set);
+            read_commands(*item, true, policy, reading);
         return;
     }
     if (map->kind != NODE_MAP) {
@@ -67,9 +64,9 @@ static void read_commands(const struct node *map, bool is_merged, struct policy 
             if (is_merge != is_second_pass)
                 continue;
             if (is_merge)
-                read_commands(field.value, true, policy, set);
+                read_commands(field.value, true, policy, reading);
             else if (field.key->text)
-                read_command(field, is_merged, policy, set);
+                read_command(field, is_merged, policy, reading);
             else
                 diagnose_error(&policy->diagnostics, field.key->position,
                                "a key must be a command, a method or a path");
@@ -79,21 +76,21 @@ static void read_commands(const struct node *map, bool is_merged, struct policy 
 
 void commands_read(struct field field, struct policy *policy, struct rule *rule)
 {
-    command_set set = {0};
+    struct reading reading = {0};
 
-    if (!field.key || is_off(field.value))
+    if (!field.key || is_off(field.value->text))
         return;
-    read_commands(field.value, false, policy, &set);
-    list_each(deadline, &set) {
+    read_commands(field.value, false, policy, &reading);
+    list_each(deadline, &reading.set) {
         if (deadline->ns > rule->commands.longest_ns)
             rule->commands.longest_ns = deadline->ns;
     }
-    rule->commands.set = command_book_add_set(&policy->commands, &set);
+    rule->commands.set = command_book_add_set(&policy->commands, &reading.set);
 }
 
 static void read_credentials(struct field field, struct policy *policy, struct rule *rule)
 {
-    const char *path = field_text(field.key, field.value, &policy->diagnostics);
+    const char *path = field_text(field, &policy->diagnostics);
 
     if (!path)
         return;
@@ -103,8 +100,7 @@ static void read_credentials(struct field field, struct policy *policy, struct r
 
     /* The policy may be checked by another user, or on another host, than it is meant for. */
     if (error == -EPERM)
-        diagnose_error(&policy->diagnostics, field.value->position, "credentials: %s",
-                       failure_text());
+        field_reject(field, &policy->diagnostics);
     else if (error && error != -EACCES)
         diagnose_warning(&policy->diagnostics, field.value->position, policy->rules.count,
                          "credentials: %s", failure_text());
@@ -121,7 +117,7 @@ void cancel_read(struct field field, struct policy *policy, struct rule *rule)
     static const struct map_shape shape = {"'cancel'", {"after", "credentials"}, KEYS, NULL, false};
     struct field fields[MAX_FIELDS] = {[AFTER] = field};
 
-    if (!field.key || is_off(field.value))
+    if (!field.key || is_off(field.value->text))
         return;
     if (field.value->kind == NODE_MAP)
         fields_read(field.value, &shape, &policy->diagnostics, fields);
@@ -133,9 +129,8 @@ void cancel_read(struct field field, struct policy *policy, struct rule *rule)
         return;
     }
 
-    const char *text = field_text(fields[AFTER].key, fields[AFTER].value, &policy->diagnostics);
+    const char *text = field_text(fields[AFTER], &policy->diagnostics);
 
     if (text && duration_parse(text, &rule->setting_ns[SETTING_CANCEL]))
-        diagnose_error(&policy->diagnostics, fields[AFTER].value->position, "%s: %s",
-                       fields[AFTER].key->text, failure_text());
+        field_reject(fields[AFTER], &policy->diagnostics);
 }
