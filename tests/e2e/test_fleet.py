@@ -205,8 +205,9 @@ class Front(http.server.BaseHTTPRequestHandler):
     CANNED = {
         "html": (200, b"<html>"),
         "busy": (422, json.dumps({"status": "error", "error": "too many samples"}).encode()),
-        "partial": (200, json.dumps({"status": "success", "warnings": ["a store is down"],
-                                     "data": {"result": []}}).encode())}
+        "cut": (200, b'{"status":"success","data":{"result":[{"metric":{}},{"metric":{"a'),
+        "partial": (200, json.dumps({"status": "success", "data": {"result": [{}, {"metric": 1}]},
+                                     "warnings": ["a store is down"]}, indent=1).encode())}
 
     def do_POST(self):
         form = self.rfile.read(int(self.headers["Content-Length"])).decode()
@@ -244,6 +245,7 @@ def test_tls_tokens_and_errors(stored):
                 ({"token_file": None}, 1, "--token-file"), ({"ca_file": None}, 1, "--ca-file"),
                 ({"prometheus": f"{base}/wrong"}, 1, "comes before /api/v1/query"),
                 ({"prometheus": f"{base}/html"}, 1, "does not answer as Prometheus"),
+                ({"prometheus": f"{base}/cut"}, 1, "does not answer as Prometheus"),
                 ({"prometheus": f"{base}/busy"}, 1, "too many samples"),
                 ({"prometheus": f"{base}/partial"}, 1, "a store is down"),
                 ({"prometheus": "https://127.0.0.1:1"}, 1, "no answer from"),

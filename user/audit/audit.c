@@ -69,11 +69,6 @@ static void find_all(struct audit *audit)
     findings_sort(&audit->findings);
 }
 
-static int by_text(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static const char *usual_policy(const struct scene *scene)
 {
     SCOPED_MEMORY LIST(const char *) policies = {0};
@@ -84,9 +79,9 @@ static const char *usual_policy(const struct scene *scene)
         if (host->policy)
             list_append(&policies, host->policy);
     }
-    list_sort(&policies, by_text);
+    list_sort(&policies, text_compare);
     list_each(policy, &policies) {
-        run = run && !by_text(policy, policy - 1) ? run + 1 : 1;
+        run = run && !text_compare(policy, policy - 1) ? run + 1 : 1;
         if (run > most) {
             most = run;
             usual = *policy;

@@ -2,6 +2,7 @@
 #include "audit/fleet_parts.h"
 
 #include "base/text.h"
+#include "export/json.h"
 #include "export/metrics_dependencies.h"
 #include "policy/choice.h"
 
@@ -209,7 +210,7 @@ static void add_dependencies(const series_list *lives, dependency_list *dependen
 
     list_each(life, lives) {
         const char *service = row_label(life, "service"), *peer = row_label(life, "peer");
-        SCOPED_MEMORY char *key = text_format("%s %s", peer, service);
+        SCOPED_MEMORY char *key = text_format("%zu %s%s", strlen(peer), peer, service);
 
         if (json_object_get(known, key))
             continue;

@@ -22,16 +22,11 @@ enum host_query {
     HOST_QUERIES
 };
 
-static int by_name(const void *left, const void *right)
-{
-    return strcmp(((const struct host *)left)->name, ((const struct host *)right)->name);
-}
-
 static struct host *find_host(const struct scene *scene, const struct series *row)
 {
     const struct host key = {.name = (char *)row_label(row, "instance")};
 
-    return list_search(&scene->hosts, &key, by_name);
+    return list_search(&scene->hosts, &key, text_compare);
 }
 
 static void add_hosts(const series_list *rows, struct scene *scene)
@@ -40,7 +35,7 @@ static void add_hosts(const series_list *rows, struct scene *scene)
         list_append(&scene->hosts, (struct host){.name = must(strdup(row_label(row, "instance"))),
                                                  .state = HOST_SILENT,
                                                  .silent_ns = scene->period_ns});
-    list_sort(&scene->hosts, by_name);
+    list_sort(&scene->hosts, text_compare);
 }
 
 /* A run that began in the period is known from its start; another, from its first scrape. */

@@ -2,6 +2,7 @@
 #include "audit/fleet_parts.h"
 
 #include "base/text.h"
+#include "export/json.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "audit/fleet_period.h"
 
 #include "base/text.h"
+#include "export/json.h"
 
 #include <inttypes.h>
 #include <limits.h>

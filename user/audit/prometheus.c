@@ -2,6 +2,7 @@
 
 #include "base/failure.h"
 #include "base/text.h"
+#include "export/json.h"
 
 #include <errno.h>
 #include <event2/http.h>
@@ -12,6 +13,8 @@
 #include <sys/stat.h>
 
 #define QUERY_PATH "/api/v1/query"
+#define RESULT_KEY "\"result\""
+#define JSON_SPACE " \t\r\n"
 #define PATIENCE_NS (150 * NS_PER_S) /* beyond Prometheus's own limit of two minutes */
 #define LONGEST_ANSWER (256 << 20)
 #define GREATEST_VALUE 1e15
@@ -34,7 +37,14 @@ struct worker {
 
 const char *row_label(const struct series *row, const char *name)
 {
-    return text_of(row->labels, name);
+    for (const char *label = row->labels; *label;) {
+        const char *value = label + strlen(label) + 1;
+
+        if (!strcmp(label, name))
+            return value;
+        label = value + strlen(value) + 1;
+    }
+    return "";
 }
 
 double number_from_text(const char *text)
@@ -60,10 +70,45 @@ static int explain_refusal(int error, const struct web_answer *answer, const jso
 
 static struct series series_of(const json_t *sample)
 {
-    const json_t *value = json_array_get(json_object_get(sample, "value"), 1);
+    json_t *labels = json_object_get(sample, "metric");
+    const json_t *value = json_array_get(json_object_get(sample, "value"), 1), *label;
+    const char *name;
+    size_t size = 1;
 
-    return (struct series){json_incref(json_object_get(sample, "metric")),
-                           number_from_text(json_string_value(value))};
+    json_object_foreach(labels, name, label)
+        size += strlen(name) + json_string_length(label) + 2;
+
+    char *packed = must(calloc(size, 1)), *end = packed;
+
+    json_object_foreach(labels, name, label)
+        end = stpcpy(stpcpy(end, name) + 1, json_string_value(label) ?: "") + 1;
+    return (struct series){packed, number_from_text(json_string_value(value))};
+}
+
+/*
+ * Parses an answer, but moves its result to `rows` a sample at a time: as one tree, it would take
+ * ten times the answer's size. Overwrites the samples.
+ */
+static json_t *parse_reply(struct web_answer *answer, series_list *rows)
+{
+    char *const key = strstr(answer->body, RESULT_KEY), *const end = answer->body + answer->size;
+    char *first = key ? key + strlen(RESULT_KEY) : end;
+
+    first += strspn(first, ":" JSON_SPACE);
+    first += *first == '[';
+
+    char *next = first;
+
+    for (json_error_t progress; *(next += strspn(next, "," JSON_SPACE)) == '{';) {
+        json_auto_t *sample = json_loadb(next, end - next, JSON_DISABLE_EOF_CHECK, &progress);
+
+        if (!sample)
+            return NULL;
+        list_append(rows, series_of(sample));
+        next += progress.position;
+    }
+    memmove(first, next, end - next);
+    return json_loadb(answer->body, answer->size - (next - first), 0, NULL);
 }
 
 /* `now_ms` is 0 for Prometheus's present. */
@@ -77,19 +122,18 @@ static int ask(struct web *web, int64_t now_ms, struct query *query)
         text_append(&form, "&time=%.3f", (double)now_ms / 1000);
 
     const int error = web_post(web, QUERY_PATH, form, &answer);
-    json_auto_t *reply = answer.body ? json_loadb(answer.body, answer.size, 0, NULL) : NULL;
+    json_auto_t *reply = answer.body ? parse_reply(&answer, &query->rows) : NULL;
     const json_t *samples = json_object_get(json_object_get(reply, "data"), "result");
     const char *warning = json_string_value(json_array_get(json_object_get(reply, "warnings"), 0));
 
     if (error)
         return explain_refusal(error, &answer, reply);
-    if (strcmp(text_of(reply, "status"), "success") != 0 || !json_is_array(samples))
+    if (strcmp(text_of(reply, "status"), "success") != 0 || !json_is_array(samples) ||
+        json_array_size(samples))
         return fail(-EPROTO, "%s does not answer as Prometheus does; check the URL", web_name(web));
     /* Such as a store that did not answer. Counts are differences, which a gap makes wrong. */
     if (warning)
         return fail(-EIO, "%s gave a partial answer: %.300s", web_name(web), warning);
-    for (size_t i = 0; i < json_array_size(samples); i++)
-        list_append(&query->rows, series_of(json_array_get(samples, i)));
     return 0;
 }
 
@@ -134,7 +178,7 @@ int prometheus_ask(struct prometheus *prometheus, struct query *queries, size_t 
 void rows_free(series_list *rows)
 {
     list_each(row, rows)
-        json_decref(row->labels);
+        free(row->labels);
     free(rows->items);
     *rows = (series_list){0};
 }

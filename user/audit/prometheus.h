@@ -2,7 +2,6 @@
 #pragma once
 
 #include "audit/fleet.h"
-#include "export/json.h"
 #include "export/web.h"
 
 #define PARALLEL_QUERIES 4
@@ -14,7 +13,7 @@ struct prometheus {
 };
 
 struct series {
-    json_t *labels;
+    char *labels; /* each name and then its value, with their NULs, and last an empty name */
     double value;
 };
 

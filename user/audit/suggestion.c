@@ -68,8 +68,7 @@ static char *object_to_long_polling(const struct profile *profile)
     return NULL;
 }
 
-/* Calls that were ended unanswered. Those closed sooner than most answers come hide no slow ones.
- */
+/* Calls that were ended unanswered, but for those closed too soon to hide a slow answer. */
 static uint64_t cut_short(const struct profile *profile)
 {
     const uint64_t *seen = profile->dependency->seen;
