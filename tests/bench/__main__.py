@@ -5,7 +5,8 @@ import os
 import platform
 import sys
 
-BENCHMARKS = ["lateness", "scale", "overhead", "workloads", "daemon", "fleet", "stack", "guards"]
+BENCHMARKS = ["lateness", "scale", "overhead", "workloads", "daemon", "fleet", "stack", "guards",
+              "offline"]
 
 print(f"Linux {platform.release()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or BENCHMARKS:
