@@ -1,4 +1,4 @@
-/* Iterators that list connections and blocked threads. */
+/* Listing connections and blocked threads. */
 #include "process.h"
 #include "receive_call.h"
 #include "stacks.h"
@@ -17,22 +17,42 @@ static __always_inline bool was_accepted(__u64 address)
            BPF_CORE_READ(inet, pinet6, mcast_oif);
 }
 
-static __always_inline void describe_socket(struct socket_row *row)
+/* Not a context argument, for the reason given in adopt.bpf.c. */
+struct socket_row described_socket;
+
+static __always_inline __u32 socket_inode(__u64 address)
 {
+    return SOCK_FIELD(address, sk_socket, file, f_inode, i_ino);
+}
+
+static __always_inline bool is_connection(__u8 state)
+{
+    return state != BPF_TCP_CLOSE && state != BPF_TCP_LISTEN;
+}
+
+/* Returns 1 unless the connection has ended since it was listed. */
+SEC("syscall")
+int describe_socket(void *unused)
+{
+    struct socket_row *row = &described_socket;
     const __u64 address = row->socket_address;
     struct history history;
 
     socket_identify(address, &row->id);
     socket_locate(address, &row->where);
-    row->inode = SOCK_FIELD(address, sk_socket, file, f_inode, i_ino);
     row->cgroup_id = live_cgroup_id(SOCK_FIELD(address, sk_cgrp_data.cgroup));
-    if (row->is_mptcp)
-        return;
-    socket_traffic(address, &row->traffic);
-    socket_history(address, &history);
-    history_waits(&history, row->waited_ns);
-    row->quiet_ns =
-        history_at_least(&history, history_shorter(history.sent_age, history.received_age));
+    row->is_mptcp = SOCK_FIELD(address, sk_protocol) == IPPROTO_MPTCP;
+    if (!row->is_mptcp) {
+        socket_traffic(address, &row->traffic);
+        socket_history(address, &history);
+        history_waits(&history, row->waited_ns);
+        row->quiet_ns =
+            history_at_least(&history, history_shorter(history.sent_age, history.received_age));
+    }
+    /* Last: if the memory is still this socket's, then so it was for all that has been read. */
+    keep_order();
+    return is_connection(SOCK_FIELD(address, __sk_common.skc_state)) &&
+           socket_inode(address) == row->inode;
 }
 
 /* Lists other processes' descriptors too: a socket that one of them shares is not ours alone. */
@@ -52,24 +72,21 @@ int list_sockets(const struct bpf_iter__task_file *item)
         return 0;
 
     const __u16 family = sock->__sk_common.skc_family;
-    const __u8 state = sock->__sk_common.skc_state;
-    const bool is_mptcp = sock->sk_protocol == IPPROTO_MPTCP;
 
     if ((family != AF_INET && family != AF_INET6) || socket->type != SOCK_STREAM ||
-        (sock->sk_protocol != IPPROTO_TCP && !is_mptcp) || state == BPF_TCP_CLOSE ||
-        state == BPF_TCP_LISTEN)
+        (sock->sk_protocol != IPPROTO_TCP && sock->sk_protocol != IPPROTO_MPTCP) ||
+        !is_connection(sock->__sk_common.skc_state))
         return 0;
 
-    struct socket_row row = {.socket_address = address_of(sock), .is_mptcp = is_mptcp};
+    struct descriptor_row row = {.socket_address = address_of(sock)};
 
     if (was_accepted(row.socket_address))
         return 0;
     /* A socket stays in the cgroup where it was made, which may lie outside the scope. */
     if (is_selected(task) && (!scope_cgroup_id || cgroup_is_in_scope(sock->sk_cgrp_data.cgroup))) {
-        row.is_selected = true;
+        row.inode = socket_inode(row.socket_address);
         row.fd = item->fd;
         describe_owner(task, &row.owner);
-        describe_socket(&row);
     }
     bpf_seq_write(item->meta->seq, &row, sizeof(row));
     return 0;

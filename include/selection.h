@@ -82,9 +82,19 @@ struct thread_row {
 _Static_assert(sizeof(struct thread_row) == 64, "shared with BPF");
 
 /* Output of the list_sockets iterator: one for each descriptor of an outgoing TCP connection. */
+struct descriptor_row {
+    __u64 socket_address;
+    __u32 inode; /* 0 when the holder is not selected, and then the rest is not filled in */
+    __s32 fd;
+    struct owner owner;
+};
+_Static_assert(sizeof(struct descriptor_row) == 64, "shared with BPF");
+
+/* The describe_socket program is given a descriptor's fields, and reads the rest from the socket.
+ */
 struct socket_row {
     __u64 socket_address;
-    __u32 is_selected; /* the rest is filled in only when the holder is */
+    __u32 inode;
     __s32 fd;
     __u64 cgroup_id;
     __u64 waited_ns[DEADLINE_KINDS]; /* 0 where the socket shows no such wait */
@@ -94,7 +104,7 @@ struct socket_row {
     struct traffic traffic;
     struct owner owner;
     __u32 is_mptcp;
-    __u32 inode;
+    __u32 padding;
 };
 _Static_assert(sizeof(struct socket_row) == 256, "shared with BPF");
 

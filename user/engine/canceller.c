@@ -4,6 +4,7 @@
 #include "base/failure.h"
 #include "base/list.h"
 #include "cancel/errand.h"
+#include "engine/iterator.h"
 #include "policy/destination.h"
 
 #include <linux/sockios.h>
@@ -36,10 +37,9 @@ static enum cancel_state move(const struct job *job, enum cancel_move what)
     const struct curfew_bpf *kernel = job->canceller->kernel;
     const struct cancel_call call = {job->socket.cookie, job->errand.order.statement, what};
     const enum cancel_state state = kernel_call(kernel->progs.move_cancel, &call, sizeof(call));
-    SCOPED_MEMORY LIST(char) output = {0};
 
     if (state == CANCEL_RELEASED_WITH_DATA)
-        kernel_read_list(kernel->progs.push_released, &output);
+        iterator_run(kernel->progs.push_released);
     return state;
 }
 

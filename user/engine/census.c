@@ -3,6 +3,27 @@
 #include "base/clock.h"
 #include "engine/state.h"
 
+#include <search.h>
+#include <string.h>
+
+/* A rule that selects only destinations covers whoever is connected to them. */
+struct user {
+    uint32_t rule;
+    struct owner owner;
+};
+
+struct count {
+    const struct ledger *ledger;
+    census_list *census;
+    void *users; /* a tsearch tree */
+};
+
+struct socket_visit {
+    const struct ledger *ledger;
+    void (*visit)(void *context, __u64 cookie, const struct rule *rule);
+    void *context;
+};
+
 static void add_process(struct rule_census *entry, const struct owner *owner)
 {
     if (entry->process_count++ < PROCESSES_LISTED)
@@ -40,46 +61,57 @@ static void count_blind(const struct rule *rule, const struct record_head *socke
     }
 }
 
-static int by_rule_then_owner(const void *left, const void *right)
+static int by_rule_then_pid(const void *left, const void *right)
 {
-    const struct record_head *a = left, *b = right;
+    const struct user *a = left, *b = right;
 
-    return COMPARE(a->rule.index, b->rule.index) ?: COMPARE(a->owner.pid, b->owner.pid);
+    return COMPARE(a->rule, b->rule) ?: COMPARE(a->owner.pid, b->owner.pid);
+}
+
+static void count_socket(void *context, const struct record_head *socket)
+{
+    struct count *count = context;
+    const struct rule *rule = ledger_rule(count->ledger, &socket->rule);
+    const struct user user = {socket->rule.index, socket->owner};
+
+    if (!rule)
+        return;
+    count->census->items[user.rule].sockets++;
+    count_blind(rule, socket, &count->census->items[user.rule]);
+    if (!rule->patterns.count && !tfind(&user, &count->users, by_rule_then_pid))
+        must(tsearch(memcpy(must(malloc(sizeof(user))), &user, sizeof(user)), &count->users,
+                     by_rule_then_pid));
+}
+
+static void count_user(const void *node, VISIT visit, void *context)
+{
+    const struct user *user = *(struct user *const *)node;
+    census_list *census = context;
+
+    if (visit == postorder || visit == leaf)
+        add_process(&census->items[user->rule], &user->owner);
 }
 
 int census_take(struct engine *engine, census_list *census)
 {
     SCOPED_MEMORY process_list processes = {0};
-    SCOPED_MEMORY record_list records = {0};
     const struct policy *policy = engine->ledger.policy;
     const uint64_t occasion = clock_ns(CLOCK_MONOTONIC);
-    const int error = survey_processes(engine->kernel, &(pid_list){0}, &processes)
-                          ?: survey_records(engine->kernel, &records);
+    struct count count = {&engine->ledger, census, NULL};
+    int error = survey_processes(engine->kernel, &(pid_list){0}, &processes);
 
-    if (error)
-        return error;
     for (size_t i = 0; i < policy->rules.count; i++)
         list_append(census, (struct rule_census){.tally = &engine->ledger.tallies[i]});
-    for (size_t i = 0; policy->selectors && i < processes.count; i++) {
+    error = error ?: survey_records(engine->kernel, count_socket, &count);
+    twalk_r(count.users, count_user, census);
+    tdestroy(count.users, free);
+    for (size_t i = 0; !error && policy->selectors && i < processes.count; i++) {
         count_process(engine, &processes.items[i].owner, occasion, census);
         /* With thousands of rules this takes long enough for new connections to notice. */
         engine_answer_notices(engine);
     }
-    list_sort(&records, by_rule_then_owner);
-    list_each(record, &records) {
-        const struct rule *rule = ledger_rule(&engine->ledger, &record->rule);
-
-        if (!rule)
-            continue;
-        census->items[record->rule.index].sockets++;
-        count_blind(rule, record, &census->items[record->rule.index]);
-        /* A rule that selects only destinations covers whoever is connected to them. */
-        if (!rule->patterns.count &&
-            (record == records.items || by_rule_then_owner(record, record - 1)))
-            add_process(&census->items[record->rule.index], &record->owner);
-    }
     chore_request(&engine->tidy);
-    return 0;
+    return error;
 }
 
 void census_free(census_list *census)
@@ -89,18 +121,19 @@ void census_free(census_list *census)
     free(census->items);
 }
 
+static void visit_socket(void *context, const struct record_head *socket)
+{
+    const struct socket_visit *visit = context;
+    const struct rule *rule = ledger_rule(visit->ledger, &socket->rule);
+
+    if (rule)
+        visit->visit(visit->context, socket->cookie, rule);
+}
+
 int census_sockets(const struct engine *engine,
                    void (*visit)(void *context, __u64 cookie, const struct rule *rule),
                    void *context)
 {
-    SCOPED_MEMORY record_list records = {0};
-    const int error = survey_records(engine->kernel, &records);
-
-    list_each(record, &records) {
-        const struct rule *rule = ledger_rule(&engine->ledger, &record->rule);
-
-        if (rule)
-            visit(context, record->cookie, rule);
-    }
-    return error;
+    return survey_records(engine->kernel, visit_socket,
+                          &(struct socket_visit){&engine->ledger, visit, context});
 }

@@ -38,7 +38,7 @@ int engine_settle_again(struct engine *engine, enum reason reason)
     const int error = stock_take(engine, &stock);
 
     if (!error)
-        settle_stock(engine, &stock, reason);
+        stock_settle(engine, &stock, reason);
     chore_request(&engine->tidy);
     return error;
 }
@@ -143,7 +143,7 @@ int engine_set_policy(struct engine *engine, struct policy **policy, struct cove
     engine->ledger = ledger_open(TAKE(*policy), engine->kernel->bss->generation, &engine->former);
     resolver_keep_only(engine->resolver, engine->ledger.policy);
     renew_guards(engine);
-    *coverage = (struct coverage){stock.processes.count, settle_stock(engine, &stock, NEW_POLICY)};
+    *coverage = (struct coverage){stock.processes.count, stock_settle(engine, &stock, NEW_POLICY)};
     set_optional_hooks(engine, engine->ledger.policy, engine->ledger.policy);
     chore_postpone(&engine->forget_former);
     return 0;
@@ -176,7 +176,7 @@ int engine_preview(struct engine *engine, struct policy *policy, report_handler 
     const int error = stock_take(engine, &stock);
 
     if (!error)
-        settle_preview(engine, &stock, policy, on_report, context);
+        stock_preview(engine, &stock, policy, on_report, context);
     resolver_keep_only(engine->resolver, engine->ledger.policy);
     chore_request(&engine->tidy);
     return error;

@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#define READ_CHUNK (64 << 10)
 #define ENTRIES_PER_BATCH 96
 
 /* The kernel's own number for it, which reaches user space from a few calls. */
@@ -24,8 +23,12 @@ __attribute__((format(printf, 2, 0))) static int print_debug(enum libbpf_print_l
 static void choose_programs(struct curfew_bpf *kernel, enum kernel_use use)
 {
     struct bpf_program *const for_surveys[] = {
-        kernel->progs.introduce_self, kernel->progs.select_processes,     kernel->progs.on_fork,
-        kernel->progs.list_sockets,   kernel->progs.find_blocked_threads,
+        kernel->progs.introduce_self,
+        kernel->progs.select_processes,
+        kernel->progs.on_fork,
+        kernel->progs.list_sockets,
+        kernel->progs.find_blocked_threads,
+        kernel->progs.describe_socket,
     };
     const bool hooks_errors = use & KERNEL_ENFORCE && probe_error_hooks() != -EOPNOTSUPP;
     struct bpf_program *program;
@@ -183,31 +186,4 @@ int kernel_visit_map(const struct bpf_map *map, enum map_fate fate,
         if (error)
             return 0;
     }
-}
-
-int kernel_read_rows(const struct bpf_program *iterator, size_t row_size, void **rows,
-                     size_t *count)
-{
-    SCOPED_FD const int link = bpf_link_create(bpf_program__fd(iterator), 0, BPF_TRACE_ITER, NULL);
-    SCOPED_FD const int output = link < 0 ? link : bpf_iter_create(link);
-    SCOPED_MEMORY char *bytes = NULL;
-    size_t size = 0;
-
-    if (output < 0)
-        return fail_errno("cannot start %s", bpf_program__name(iterator));
-    for (;;) {
-        bytes = must(realloc(bytes, size + READ_CHUNK));
-
-        const ssize_t length = read(output, bytes + size, READ_CHUNK);
-
-        if (length == 0)
-            break;
-        if (length > 0)
-            size += length;
-        else if (errno != EAGAIN && errno != EINTR) /* EAGAIN: a million items with no output */
-            return fail_errno("cannot read from %s", bpf_program__name(iterator));
-    }
-    *rows = TAKE(bytes);
-    *count = size / row_size;
-    return 0;
 }

@@ -47,10 +47,3 @@ enum map_fate {
 /* Calls back with each entry of a hash map whose keys are 64-bit. */
 int kernel_visit_map(const struct bpf_map *map, enum map_fate fate,
                      void (*visit)(void *context, __u64 key, const void *value), void *context);
-
-/* Runs an iterator to its end. The caller frees `*rows`. */
-int kernel_read_rows(const struct bpf_program *iterator, size_t row_size, void **rows,
-                     size_t *count);
-
-#define kernel_read_list(iterator, list)                                                           \
-    kernel_read_rows(iterator, sizeof(*(list)->items), (void **)&(list)->items, &(list)->count)

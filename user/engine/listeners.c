@@ -1,6 +1,7 @@
 #include "engine/listeners.h"
 
 #include "base/clock.h"
+#include "engine/iterator.h"
 #include "engine/state.h"
 #include "listener_row.h"
 
@@ -139,7 +140,7 @@ static void look(struct engine *engine, listener_list *listeners)
     const char *service = NULL;
     __u32 named_pid = 0;
 
-    if (kernel_read_list(engine->kernel->progs.list_listeners, &rows))
+    if (iterator_list(engine->kernel->progs.list_listeners, &rows))
         return;
     listeners_free(listeners);
     list_sort(&rows, compare_rows);

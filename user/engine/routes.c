@@ -2,6 +2,7 @@
 
 #include "base/failure.h"
 #include "base/text.h"
+#include "engine/iterator.h"
 #include "engine/sock_diag.h"
 
 #include <fcntl.h>
@@ -157,10 +158,9 @@ void routes_visit_marked(struct routes *routes, const struct bpf_program *iterat
 
         SCOPED_FD const int namespace = route->is_foreign ? ioctl(route->diag, SIOCGSKNS) : -1;
         SCOPED(go_home) const int home = namespace < 0 ? -1 : enter(namespace);
-        SCOPED_MEMORY LIST(char) output = {0};
 
         if (home >= 0 || !route->is_foreign)
-            kernel_read_list(iterator, &output);
+            iterator_run(iterator);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "engine/stack_book.h"
 
 #include <search.h>
+#include <string.h>
 
 #define CROWDED_BYTES (2 << 20)
 #define MAX_BYTES (64 << 20)
@@ -84,16 +85,18 @@ static void stack_free(void *stack)
     free(stack);
 }
 
-void stack_book_sweep(struct stack_book *book, const record_list *sockets)
+void stack_book_keep(struct stack_book *book, uint32_t id)
+{
+    struct stack *stack = find(book, id);
+
+    if (stack)
+        stack->idle_sweeps = 0;
+}
+
+void stack_book_sweep(struct stack_book *book)
 {
     size_t kept = 0;
 
-    list_each(socket, sockets) {
-        struct stack *stack = find(book, socket->rule.stack);
-
-        if (stack)
-            stack->idle_sweeps = 0;
-    }
     list_each(stack, &book->by_id) {
         if ((*stack)->idle_sweeps++ < 2) {
             book->by_id.items[kept++] = *stack;

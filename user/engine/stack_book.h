@@ -1,7 +1,6 @@
 /* Each different call stack once, under a number that sockets and their events carry. */
 #pragma once
 
-#include "engine/survey.h"
 #include "policy/selector.h"
 #include "stack/origin.h"
 
@@ -29,6 +28,7 @@ const struct stack *stack_book_find(const struct stack_book *book, uint32_t id);
 
 bool stack_book_is_crowded(const struct stack_book *book);
 
-/* Forgets those that no socket had at this sweep or the last, by when their events are out. */
-void stack_book_sweep(struct stack_book *book, const record_list *sockets);
+/* A sweep forgets those that were not kept for it or the last, by when their events are out. */
+void stack_book_keep(struct stack_book *book, uint32_t id);
+void stack_book_sweep(struct stack_book *book);
 void stack_book_free(struct stack_book *book);

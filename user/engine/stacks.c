@@ -81,13 +81,11 @@ static struct stack_reading read_within_means(struct stacks *stacks,
 /* The socket may have been given its stack since this copy of its record was made. */
 static uint32_t latest_id(const struct stacks *stacks, const struct record_head *socket)
 {
-    const struct bpf_map *records = stacks->kernel->maps.records;
-    const size_t size = bpf_map__value_size(records);
-    SCOPED_MEMORY struct record_head *now = must(calloc(1, size));
+    struct record_head now = *socket;
 
     if (socket->cookie && !socket->rule.stack)
-        bpf_map__lookup_elem(records, &socket->cookie, sizeof(socket->cookie), now, size, 0);
-    return socket->rule.stack ?: now->rule.stack;
+        survey_find_record(stacks->kernel, socket->cookie, &now);
+    return now.rule.stack;
 }
 
 enum stack_outcome stacks_read(struct stacks *stacks, const struct stack_source *source,
@@ -120,10 +118,14 @@ static bool watch_within_means(struct stacks *stacks, struct known_process *proc
     return wants_more;
 }
 
+static void keep_stack(void *book, const struct record_head *socket)
+{
+    stack_book_keep(book, socket->rule.stack);
+}
+
 static void sweep(void *context)
 {
     struct stacks *stacks = context;
-    SCOPED_MEMORY record_list sockets = {0};
 
     for (size_t i = stacks->processes.count; i--;) {
         if (kill(stacks->processes.items[i].owner.pid, 0) && errno == ESRCH)
@@ -131,8 +133,9 @@ static void sweep(void *context)
         else if (watch_within_means(stacks, &stacks->processes.items[i]))
             chore_request(&stacks->sweep);
     }
-    if (stack_book_is_crowded(&stacks->book) && !survey_records(stacks->kernel, &sockets))
-        stack_book_sweep(&stacks->book, &sockets);
+    if (stack_book_is_crowded(&stacks->book) &&
+        !survey_records(stacks->kernel, keep_stack, &stacks->book))
+        stack_book_sweep(&stacks->book);
 }
 
 void stacks_init(struct stacks *stacks, struct curfew_bpf *kernel, struct event_base *loop)

@@ -141,8 +141,13 @@ const struct rule *settle_find_rule(struct engine *engine, const struct record_h
 /* What a pass over all connections works from. These are in stock.c. */
 struct stock {
     process_list processes; /* by pid */
-    record_list records;    /* by cookie */
-    connection_list connections;
+    LIST(struct tracked_socket {
+        __u64 cookie;
+        __u32 opener; /* a pid */
+        bool was_visited;
+    })
+    tracked; /* by cookie */
+    struct survey survey;
 };
 
 /* Also covers the cgroups of the selected processes, before it looks for their connections. */
@@ -158,9 +163,9 @@ enum reason {
 };
 
 /* Brings connections into line with the policy. Returns how many it put under a rule. */
-size_t settle_stock(struct engine *engine, struct stock *stock, enum reason reason);
-void settle_preview(struct engine *engine, struct stock *stock, const struct policy *policy,
-                    report_handler *on_report, void *context);
+size_t stock_settle(struct engine *engine, struct stock *stock, enum reason reason);
+void stock_preview(struct engine *engine, struct stock *stock, const struct policy *policy,
+                   report_handler *on_report, void *context);
 
 /* Takes stock and settles it. This is in engine.c. */
 int engine_settle_again(struct engine *engine, enum reason reason);

@@ -1,8 +1,12 @@
 /* Visiting all connections, when what decides their rules has changed. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "engine/state.h"
 
 #include <string.h>
+
+#define ANSWERS_KEPT 64
+#define VISITS_PER_TURN 256
 
 /* A socket that the kernel tracks, or that the survey found, or both. */
 struct candidate {
@@ -11,15 +15,26 @@ struct candidate {
     const struct connection *connection;
 };
 
-typedef LIST(struct candidate) candidate_list;
+/* Sockets that put the same question get the same rule, unless a stack has a say. */
+struct question {
+    __u32 pid, host_hash;
+    struct endpoint dialled;
+};
 
 /* One visit to all connections, under one policy. */
 struct pass {
+    struct engine *engine;
     const struct policy *policy;
     uint64_t occasion;
-    bool reads_threads; /* a blocked thread's stack may stand in for one that was not captured */
-    const struct candidate *last; /* the latest that was matched, and its terms */
-    struct terms last_terms;
+    enum reason reason;
+    void (*visit)(struct pass *pass, const struct candidate *candidate);
+    size_t visited, covered;
+    report_handler *on_report; /* of a preview */
+    void *context;
+    struct answer {
+        struct question question;
+        struct terms terms;
+    } answers[ANSWERS_KEPT]; /* so that a pool is matched once */
 };
 
 static int by_pid(const void *left, const void *right)
@@ -30,8 +45,14 @@ static int by_pid(const void *left, const void *right)
 
 static int by_cookie(const void *left, const void *right)
 {
-    return COMPARE(((const struct record_head *)left)->cookie,
-                   ((const struct record_head *)right)->cookie);
+    return COMPARE(((const struct tracked_socket *)left)->cookie,
+                   ((const struct tracked_socket *)right)->cookie);
+}
+
+static int by_opener(const void *left, const void *right)
+{
+    return COMPARE(((const struct tracked_socket *)left)->opener,
+                   ((const struct tracked_socket *)right)->opener);
 }
 
 static const struct endpoint *dialled_by(const struct candidate *candidate)
@@ -40,13 +61,11 @@ static const struct endpoint *dialled_by(const struct candidate *candidate)
                              : &candidate->connection->socket.id.remote;
 }
 
-/* Two that compare equal get the same rule. */
-static int by_question(const void *left, const void *right)
+static void add_tracked(void *context, const struct record_head *socket)
 {
-    const struct candidate *a = left, *b = right;
+    struct stock *stock = context;
 
-    return COMPARE(a->owner.pid, b->owner.pid) ?: memcmp(dialled_by(a), dialled_by(b), sizeof(struct endpoint))
-        ?: COMPARE(a->record ? a->record->rule.host_hash : 0, b->record ? b->record->rule.host_hash : 0);
+    list_append(&stock->tracked, (struct tracked_socket){socket->cookie, socket->owner.pid, false});
 }
 
 /* Hooks first, then the survey: no connection can fall between the two. */
@@ -60,18 +79,17 @@ int stock_take(struct engine *engine, struct stock *stock)
         error = cgroups_cover(&engine->cgroups, stock->processes.items[i].cgroup_id);
         error = error == -ESTALE ? 0 : error;
     }
-    error = error ?: survey_records(engine->kernel, &stock->records);
-    error = error ?: survey_connections(engine->kernel, &stock->connections);
+    error = error ?: survey_records(engine->kernel, add_tracked, stock);
     list_sort(&stock->processes, by_pid);
-    list_sort(&stock->records, by_cookie);
-    return error;
+    list_sort(&stock->tracked, by_cookie);
+    return error ?: survey_take(engine->kernel, &stock->survey);
 }
 
 void stock_free(struct stock *stock)
 {
     free(stock->processes.items);
-    free(stock->records.items);
-    free(stock->connections.items);
+    free(stock->tracked.items);
+    survey_free(&stock->survey);
 }
 
 /* The process that opened the socket while it lives, or else the one that holds it. */
@@ -89,82 +107,104 @@ static struct candidate consider(const struct stock *stock, const struct record_
     return candidate;
 }
 
-/* Sorted, so that a process is read from /proc once, and a pool is matched once. */
-static candidate_list gather(const struct stock *stock)
+/* Either may be NULL. */
+static void visit_socket(struct pass *pass, const struct stock *stock,
+                         struct tracked_socket *tracked, const struct connection *connection)
 {
-    SCOPED_MEMORY bool *was_found = must(calloc(stock->records.count + 1, sizeof(bool)));
-    candidate_list candidates = {0};
+    struct record_head record;
+    const bool has_record =
+        tracked && survey_find_record(pass->engine->kernel, tracked->cookie, &record);
+    const struct candidate candidate = consider(stock, has_record ? &record : NULL, connection);
 
-    list_each(connection, &stock->connections) {
-        const struct record_head key = {.cookie = connection->socket.id.cookie};
-        const struct record_head *record = list_search(&stock->records, &key, by_cookie);
-
-        if (record)
-            was_found[record - stock->records.items] = true;
-        list_append(&candidates, consider(stock, record, connection));
-    }
-    for (size_t i = 0; i < stock->records.count; i++) {
-        if (!was_found[i])
-            list_append(&candidates, consider(stock, &stock->records.items[i], NULL));
-    }
-    list_sort(&candidates, by_question);
-    return candidates;
+    if (tracked)
+        tracked->was_visited = true;
+    if (has_record || connection)
+        pass->visit(pass, &candidate);
+    /* New connections must not wait for the end of a long pass. */
+    if (++pass->visited % VISITS_PER_TURN == 0)
+        engine_answer_notices(pass->engine);
 }
 
-static struct terms choose_afresh(struct engine *engine, struct pass *pass,
-                                  const struct candidate *candidate)
+/* Holds one socket in full at a time. Goes by process, so that each is read from /proc once. */
+static void visit_all(struct pass *pass, struct stock *stock)
 {
-    if (pass->last && !(candidate->record && candidate->record->rule.stack) &&
-        !by_question(pass->last, candidate))
-        return pass->last_terms;
+    struct connection connection;
 
+    pass->occasion = clock_ns(CLOCK_MONOTONIC);
+    list_each(holding, &stock->survey.holdings) {
+        if (!survey_describe(pass->engine->kernel, &stock->survey, holding, &connection))
+            continue;
+
+        const struct tracked_socket key = {.cookie = connection.socket.id.cookie};
+
+        visit_socket(pass, stock, list_search(&stock->tracked, &key, by_cookie), &connection);
+    }
+    for (size_t i = stock->tracked.count; i--;) {
+        if (stock->tracked.items[i].was_visited)
+            list_remove(&stock->tracked, i);
+    }
+    list_sort(&stock->tracked, by_opener);
+    list_each(tracked, &stock->tracked)
+        visit_socket(pass, stock, tracked, NULL);
+}
+
+static struct terms choose_afresh(struct pass *pass, const struct candidate *candidate)
+{
     static const struct thread_row nobody;
+    struct engine *engine = pass->engine;
     struct record_head socket = candidate->record ? *candidate->record : (struct record_head){0};
-    const struct stack_source source = {.socket = &socket,
-                                        .reader = pass->reads_threads && candidate->connection
-                                                      ? &candidate->connection->reader
-                                                      : &nobody};
+    const struct question question = {candidate->owner.pid, socket.rule.host_hash,
+                                      *dialled_by(candidate)};
+    struct answer *kept = &pass->answers[hash_bytes(0, &question, sizeof(question)) % ANSWERS_KEPT];
+
+    if (!question.pid)
+        return untracked_terms;
+    if (!socket.rule.stack && !memcmp(&kept->question, &question, sizeof(question)))
+        return kept->terms;
+
     const name_list *names =
-        candidate->owner.pid
-            ? facts_names(&engine->facts, pass->policy, &candidate->owner, NULL, pass->occasion)
-            : NULL;
+        facts_names(&engine->facts, pass->policy, &candidate->owner, NULL, pass->occasion);
 
     if (!names)
         return untracked_terms;
     socket.owner = candidate->owner;
-    socket.dialled = *dialled_by(candidate);
+    socket.dialled = question.dialled;
 
+    /* A blocked thread's stack may stand in for one that was not captured. */
+    const bool reads_threads = pass->reason == NEW_POLICY;
+    const struct stack_source source = {.socket = &socket,
+                                        .reader = reads_threads && candidate->connection
+                                                      ? &candidate->connection->reader
+                                                      : &nobody};
     const struct stack_match match =
         settle_choose(engine, pass->policy, &source, names,
-                      pass->reads_threads && pass->policy == engine->ledger.policy);
+                      reads_threads && pass->policy == engine->ledger.policy);
 
-    /* What rests on one connection's stack says nothing of the next. */
-    pass->last = match.was_needed || socket.rule.stack || engine->setup.measuring == MEASURE_ALL
-                     ? NULL
-                     : candidate;
-    pass->last_terms = match.terms;
+    if (!match.was_needed && !socket.rule.stack && engine->setup.measuring != MEASURE_ALL)
+        *kept = (struct answer){question, match.terms};
     return match.terms;
 }
 
 /* Returns false when the connection is to be left as it is. */
-static bool reconsider(struct engine *engine, const struct candidate *candidate, enum reason reason,
-                       struct pass *pass, struct terms *terms)
+static bool reconsider(struct pass *pass, const struct candidate *candidate, struct terms *terms)
 {
+    struct engine *engine = pass->engine;
+    const enum reason reason = pass->reason;
     const struct record_head *record = candidate->record;
     const bool keeps_rule = reason != NEW_POLICY && record && settle_renew(engine, record, terms);
 
     if (reason == NEW_POLICY || (record && !keeps_rule)) {
-        *terms = choose_afresh(engine, pass, candidate);
+        *terms = choose_afresh(pass, candidate);
         return true;
     }
     if (reason == NEW_ADDRESSES) {
-        *terms = choose_afresh(engine, pass, candidate);
+        *terms = choose_afresh(pass, candidate);
         return terms->mode != MODE_PENDING && terms->rule.host_hash &&
                (!record || terms->rule.index < record->rule.index);
     }
     /* A process that has moved to another cgroup may have connected before that was covered. */
     if (reason == STRAYS && !record && engine->setup.pids) {
-        *terms = choose_afresh(engine, pass, candidate);
+        *terms = choose_afresh(pass, candidate);
         return true;
     }
     return reason == NEW_MODE && record;
@@ -201,56 +241,65 @@ static bool adopt(struct engine *engine, struct adopt_call call)
            run_on(engine, engine->kernel->progs.adopt_socket, call);
 }
 
-size_t settle_stock(struct engine *engine, struct stock *stock, enum reason reason)
+static void settle_one(struct pass *pass, const struct candidate *candidate)
 {
-    SCOPED_MEMORY const candidate_list candidates = gather(stock);
-    struct pass pass = {.policy = engine->ledger.policy,
-                        .occasion = clock_ns(CLOCK_MONOTONIC),
-                        .reads_threads = reason == NEW_POLICY};
-    size_t covered = 0;
+    struct engine *engine = pass->engine;
+    struct terms terms;
 
-    captures_take(engine);
-    list_each(candidate, &candidates) {
-        struct terms terms;
-
-        if (!reconsider(engine, candidate, reason, &pass, &terms))
-            continue;
-        if (terms.mode != MODE_UNTRACKED && candidate->connection) {
-            if (adopt(engine, call_for(engine, candidate->connection, &terms))) {
-                covered++;
-                continue;
-            }
-            terms = untracked_terms;
+    if (!reconsider(pass, candidate, &terms))
+        return;
+    if (terms.mode != MODE_UNTRACKED && candidate->connection) {
+        if (adopt(engine, call_for(engine, candidate->connection, &terms))) {
+            pass->covered++;
+            return;
         }
-        if (candidate->record)
-            settle_apply(engine, candidate->record->cookie, &terms);
+        terms = untracked_terms;
     }
-    engine->has_covered = true;
-    return covered;
+    if (candidate->record)
+        settle_apply(engine, candidate->record->cookie, &terms);
 }
 
-void settle_preview(struct engine *engine, struct stock *stock, const struct policy *policy,
-                    report_handler *on_report, void *context)
+size_t stock_settle(struct engine *engine, struct stock *stock, enum reason reason)
 {
-    SCOPED_MEMORY const candidate_list candidates = gather(stock);
     struct pass pass = {
-        .policy = policy, .occasion = clock_ns(CLOCK_MONOTONIC), .reads_threads = true};
+        .engine = engine, .policy = engine->ledger.policy, .reason = reason, .visit = settle_one};
 
-    list_each(candidate, &candidates) {
-        const struct terms terms = choose_afresh(engine, &pass, candidate);
+    captures_take(engine);
+    visit_all(&pass, stock);
+    engine->has_covered = true;
+    return pass.covered;
+}
 
-        if (!candidate->connection || candidate->connection->socket.is_mptcp ||
-            terms.mode != MODE_ENFORCE ||
-            !run_on(engine, engine->kernel->progs.preview_socket,
-                    call_for(engine, candidate->connection, &terms)))
-            continue;
+static void preview_one(struct pass *pass, const struct candidate *candidate)
+{
+    struct engine *engine = pass->engine;
 
-        const struct labels *labels = facts_labels(&engine->facts, &candidate->owner);
+    if (!candidate->connection || candidate->connection->socket.is_mptcp)
+        return;
 
-        on_report(context,
-                  &(struct report){
-                      &engine->kernel->bss->previewed_event, &policy->rules.items[terms.rule.index],
-                      labels->unit, labels->container,
-                      labels_service(labels, &policy->rules.items[terms.rule.index]), NULL});
-    }
+    const struct terms terms = choose_afresh(pass, candidate);
+
+    if (terms.mode != MODE_ENFORCE || !run_on(engine, engine->kernel->progs.preview_socket,
+                                              call_for(engine, candidate->connection, &terms)))
+        return;
+
+    const struct labels *labels = facts_labels(&engine->facts, &candidate->owner);
+    const struct rule *rule = &pass->policy->rules.items[terms.rule.index];
+
+    pass->on_report(pass->context,
+                    &(struct report){&engine->kernel->bss->previewed_event, rule, labels->unit,
+                                     labels->container, labels_service(labels, rule), NULL});
+}
+
+void stock_preview(struct engine *engine, struct stock *stock, const struct policy *policy,
+                   report_handler *on_report, void *context)
+{
+    struct pass pass = {.engine = engine,
+                        .policy = policy,
+                        .reason = NEW_POLICY,
+                        .visit = preview_one,
+                        .on_report = on_report,
+                        .context = context};
+
+    visit_all(&pass, stock);
 }

@@ -9,7 +9,6 @@
 
 typedef LIST(pid_t) pid_list;
 typedef LIST(struct process_row) process_list;
-typedef LIST(struct record_head) record_list;
 
 struct connection {
     struct socket_row socket;
@@ -19,17 +18,44 @@ struct connection {
 
 typedef LIST(struct connection) connection_list;
 
-/* Adds `named` and their descendants to the selection, and lists all of it. */
-int survey_processes(const struct curfew_bpf *kernel, const pid_list *named,
-                     process_list *processes);
-
-/* The sockets that are being tracked. */
-int survey_records(const struct curfew_bpf *kernel, record_list *records);
+/* The least that tells a connection, since a host may have hundreds of thousands. */
+struct holding {
+    __u64 socket_address;
+    __u32 inode;
+    __s32 fd;
+    __u32 holder : 31; /* an index into the survey's holders */
+    __u32 is_shared : 1;
+};
 
 /*
  * Each outgoing TCP connection of the selected processes once, by pid and descriptor. One that
  * several hold goes to the one that is blocked on it, or else to the oldest.
  */
+struct survey {
+    LIST(struct holding) holdings;
+    LIST(struct owner) holders;
+    LIST(struct thread_row) readers; /* by socket */
+    size_t folded;                   /* how many holdings are known to be of different sockets */
+};
+
+/* Adds `named` and their descendants to the selection, and lists all of it. */
+int survey_processes(const struct curfew_bpf *kernel, const pid_list *named,
+                     process_list *processes);
+
+typedef void record_visitor(void *context, const struct record_head *socket);
+
+/* The sockets that are being tracked: all of them, or the one with a cookie. */
+int survey_records(const struct curfew_bpf *kernel, record_visitor *visit, void *context);
+bool survey_find_record(const struct curfew_bpf *kernel, __u64 cookie, struct record_head *socket);
+
+int survey_take(const struct curfew_bpf *kernel, struct survey *survey);
+void survey_free(struct survey *survey);
+
+/* Reads a connection as it is now. False when it has ended since the survey. */
+bool survey_describe(const struct curfew_bpf *kernel, const struct survey *survey,
+                     const struct holding *holding, struct connection *connection);
+
+/* Takes a survey, and describes all of it. */
 int survey_connections(const struct curfew_bpf *kernel, connection_list *connections);
 
 /* A descriptor that was inherited or leaked does not make a neighbour's connection ours. */
