@@ -79,6 +79,12 @@ def crowded(daemon):
             call(b"pau")
             if number % 32 == 0:  # so that the listener's backlog never fills
                 assert "error" in ask(daemon, b"?\n")
+        newest = call(b"sta")
+        for _ in range(8):  # these turn out older callers
+            call(b"pau")
+        assert "error" in ask(daemon, b"?\n")
+        newest.sendall(b"tus\n")
+        assert "rules" in answer_to(newest)
         yield
 
 

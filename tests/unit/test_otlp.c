@@ -24,7 +24,8 @@ TEST(fields_that_otlp_has_no_name_for_pass_through)
         json_pack("[{ss ss ss s[ss] sf sn ss} {ss ss}]", "event", "breaker", "time",
                   "2027-01-02T12:00:00.000123Z", "state", "open", "stack", "a.b", "c.d", "rate",
                   0.5, "nothing", "remote", "(other)", "event", "slow", "service", "orders");
-    json_auto_t *request = otlp_logs_request(events);
+    SCOPED_MEMORY char *text = otlp_logs_request(events);
+    json_auto_t *request = must(json_loads(text, JSON_REJECT_DUPLICATES, NULL));
 
     CU_ASSERT_EQUAL(json_array_size(json_object_get(request, "resourceLogs")), 2);
     CU_ASSERT(holds(request, "\"timeUnixNano\":\"1798891200000123000\""));
@@ -102,11 +103,12 @@ static void ignore_line(void *context, const char *line)
 }
 
 /* Returns the losses before closing, once there are some. Closing must count every event. */
-static uint64_t send_to_dead_collector(const struct otlp_timing *timing, const json_t *event,
+static uint64_t send_to_dead_collector(const struct otlp_timing *timing, json_t *fields,
                                        size_t count)
 {
     SCOPED_FD const int closed_port = socket(AF_INET, SOCK_STREAM, 0);
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    SCOPED(outgoing_free) struct outgoing_event event = {.fields = json_incref(fields)};
     struct otlp *otlp = NULL;
 
     CU_ASSERT_FATAL(!bind(closed_port, &address, sizeof(address)) &&
@@ -117,7 +119,7 @@ static uint64_t send_to_dead_collector(const struct otlp_timing *timing, const j
     say_divert(ignore_line, NULL);
     CU_ASSERT_FATAL(!otlp_open(&(struct otlp_setup){url, .timing = timing}, &otlp));
     for (size_t i = 0; i < count; i++)
-        otlp_send(otlp, event);
+        otlp_send(otlp, &event);
     for (int waits = 0; !otlp_losses(otlp) && waits < 15000; waits++)
         usleep(1000);
 

@@ -5,7 +5,6 @@
 #include "engine/probe.h"
 #include "engine/routes.h"
 #include "engine/sock_diag.h"
-#include "export/event_line.h"
 #include "export/outlet.h"
 
 #include <string.h>
@@ -85,11 +84,12 @@ static int cut(struct options *options)
     int status = cut_chosen(options, &snapshot, &cuts, &shared);
 
     list_each(record, &cuts) {
-        json_auto_t *event = event_to_json(&(struct report){
-            .event = record, .rule = &options->rule, .service = record->owner.exe});
+        const struct report report = {
+            .event = record, .rule = &options->rule, .service = record->owner.exe};
+        SCOPED(outgoing_free) struct outgoing_event event = {.fields = event_to_json(&report)};
 
-        outlet_send_event(file, event);
-        outlet_send_event(console, event);
+        outlet_send_event(file, &event);
+        outlet_send_event(console, &event);
     }
     if (outlet_close(&console) + outlet_close(&file))
         status = EXIT_FAILURE;

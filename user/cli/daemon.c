@@ -17,13 +17,13 @@ static bool on_signal(void *context, const struct signalfd_siginfo *signal)
     return false;
 }
 
-static void on_event(void *context, const json_t *event)
+static void on_event(void *context, struct outgoing_event *event)
 {
     const struct daemon *daemon = context;
 
     server_publish(daemon->server, event);
     otlp_send(daemon->otlp, event);
-    metrics_count_event(daemon->metrics, event);
+    metrics_count_event(daemon->metrics, event->fields);
 }
 
 static int open_metrics(struct daemon *daemon, const struct metrics_address *address)

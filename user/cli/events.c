@@ -7,6 +7,8 @@
 #include <signal.h>
 #include <string.h>
 
+#define LONGEST_LINE (1 << 20) /* far more than an event with all its frames */
+
 struct search {
     const struct options *options;
     const char *earliest; /* as an event's time; "" for any */
@@ -26,6 +28,16 @@ static bool is_ruled_out(const struct search *search, const char *line)
             !strstr(line, search->service));
 }
 
+/* Whether a line of valid JSON is as curfew writes it, and so may be passed on as it stands. */
+static bool is_plain(const char *line)
+{
+    const char *end = line;
+
+    while (*end >= ' ' && *end <= '~')
+        end++;
+    return text_after(line, "{\"time\":\"") && !strcmp(end, "\n");
+}
+
 static void consider(struct search *search, const char *line)
 {
     if (is_ruled_out(search, line) || !line[strspn(line, " \t\r\n")])
@@ -42,17 +54,40 @@ static void consider(struct search *search, const char *line)
     if (service && strcmp(text_of(event, "service"), service) != 0 &&
         strcmp(text_of(event, "event"), "lost") != 0)
         return;
-    if (strcmp(text_of(event, "time"), search->earliest) >= 0)
+    if (strcmp(text_of(event, "time"), search->earliest) < 0)
+        return;
+    if (search->options->json && is_plain(line))
+        fputs(line, stdout);
+    else
         event_print(event, search->options->json);
+}
+
+/*
+ * Drops the end of a line that is too long. Passes over the NULs that a crash leaves before one, as
+ * does truncating a file that the daemon's stdout goes to.
+ */
+static bool read_line(FILE *stream, char *line)
+{
+    int byte;
+
+    while (!(byte = getc_unlocked(stream)))
+        continue;
+    ungetc(byte, stream);
+    line[LONGEST_LINE - 1] = 1; /* only a line that fills the buffer changes this */
+    if (!fgets(line, LONGEST_LINE, stream))
+        return false;
+    if (!line[LONGEST_LINE - 1] && line[LONGEST_LINE - 2] != '\n')
+        while ((byte = getc_unlocked(stream)) != '\n' && byte != EOF)
+            continue;
+    return true;
 }
 
 static int read_lines(struct search *search, FILE *stream, const char *name)
 {
-    SCOPED_MEMORY char *line = NULL;
-    size_t capacity = 0;
+    SCOPED_MEMORY char *line = must(malloc(LONGEST_LINE));
 
     search->unreadable = 0;
-    while (!ferror(stdout) && getline(&line, &capacity, stream) > 0)
+    while (!ferror(stdout) && read_line(stream, line))
         consider(search, line);
     if (ferror(stream))
         return fail_errno("cannot read %s", name);

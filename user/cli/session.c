@@ -5,7 +5,6 @@
 #include "base/timer.h"
 #include "cli/session_lines.h"
 #include "export/diagnostic_line.h"
-#include "export/event_line.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -122,13 +121,14 @@ static int raise_file_limit(void)
 }
 
 /* Takes the reference. */
-static void publish(struct session *session, json_t *event)
+static void publish(struct session *session, json_t *fields)
 {
-    outlet_send_event(session->file, event);
-    outlet_send_event(session->console, event);
+    SCOPED(outgoing_free) struct outgoing_event event = {.fields = fields};
+
+    outlet_send_event(session->file, &event);
+    outlet_send_event(session->console, &event);
     if (session->plan.on_event)
-        session->plan.on_event(session->plan.context, event);
-    json_decref(event);
+        session->plan.on_event(session->plan.context, &event);
 }
 
 static void on_report(void *context, const struct report *report)

@@ -16,7 +16,7 @@ struct session_plan {
     void *context;
     /* Returns whether it has dealt with a signal that would otherwise end the session. */
     bool (*on_signal)(void *context, const struct signalfd_siginfo *signal);
-    void (*on_event)(void *context, const json_t *event);
+    void (*on_event)(void *context, struct outgoing_event *event);
     /* After the last event. Returns how many more were lost on their way out. */
     uint64_t (*on_stop)(void *context);
 };

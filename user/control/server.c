@@ -2,14 +2,12 @@
 
 #include "base/failure.h"
 #include "base/list.h"
-#include "base/timer.h"
-#include "export/event_line.h"
+#include "export/accepting.h"
 #include "export/outlet.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/listener.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,12 +27,11 @@ struct client {
 
 struct server {
     struct evconnlistener *listener;
-    struct event *listen_again;
     char *path;
     ino_t inode;
     request_handler *handle;
     void *context;
-    LIST(struct client *) clients;
+    LIST(struct client *) clients; /* the oldest first */
     size_t followers;
     uint64_t losses;
 };
@@ -42,11 +39,13 @@ struct server {
 static void drop(struct client *client)
 {
     struct server *server = client->server;
+    size_t kept = 0;
 
-    for (size_t i = server->clients.count; i--;) {
-        if (server->clients.items[i] == client)
-            list_remove(&server->clients, i);
+    list_each(other, &server->clients) {
+        if (*other != client)
+            server->clients.items[kept++] = *other;
     }
+    server->clients.count = kept;
     server->followers -= client->is_following;
     bufferevent_free(client->stream);
     free(client);
@@ -140,13 +139,17 @@ static void on_request(struct bufferevent *stream, void *context)
     end_request(client, error);
 }
 
-/* A client that has asked nothing, or reads no answer, makes way for a new one. */
+/* The oldest client that has asked nothing, or reads no answer, makes way for a new one. */
 static void make_room(struct server *server)
 {
-    for (size_t i = 0; server->clients.count >= MAX_CLIENTS; i++) {
-        if (!server->clients.items[i]->is_following)
-            drop(server->clients.items[i]);
-    }
+    struct client **oldest = server->clients.items;
+
+    if (server->clients.count < MAX_CLIENTS)
+        return;
+    while ((*oldest)->is_following)
+        oldest++;
+    drop(*oldest);
+    accepting_yield(server->listener);
 }
 
 static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
@@ -171,20 +174,6 @@ static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struc
     bufferevent_setwatermark(client->stream, EV_READ, 0, LONGEST_REQUEST);
     bufferevent_set_timeouts(client->stream, &patience, NULL);
     bufferevent_enable(client->stream, EV_READ);
-}
-
-/* With no descriptor left, the listener would stay ready and spin the loop. */
-static void on_accept_error(struct evconnlistener *listener, void *context)
-{
-    const struct server *server = context;
-
-    evconnlistener_disable(listener);
-    timer_set(server->listen_again, NS_PER_S);
-}
-
-static void listen_again(evutil_socket_t fd, short what, void *context)
-{
-    evconnlistener_enable(((struct server *)context)->listener);
 }
 
 static int clear_path(const char *path)
@@ -231,13 +220,12 @@ int server_open(struct event_base *loop, const char *path, request_handler *hand
         .listener = must(evconnlistener_new(loop, on_client, opened,
                                             LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
                                             take_fd(&fd))),
-        .listen_again = must(evtimer_new(loop, listen_again, opened)),
         .path = must(strdup(path)),
         .inode = status.st_ino,
         .handle = handle,
         .context = context,
     };
-    evconnlistener_set_error_cb(opened->listener, on_accept_error);
+    evconnlistener_set_error_cb(opened->listener, accepting_back_off);
     *server = opened;
     return 0;
 }
@@ -260,14 +248,13 @@ void server_close(struct server **server)
         drop(client);
     }
     evconnlistener_free(closing->listener);
-    event_free(closing->listen_again);
     free(closing->clients.items);
     free(closing->path);
 }
 
-void server_publish(struct server *server, const json_t *event)
+void server_publish(struct server *server, struct outgoing_event *event)
 {
-    SCOPED_MEMORY char *line = server->followers ? json_line(event) : NULL;
+    const char *line = server->followers ? outgoing_line(event, true) : NULL;
 
     for (size_t i = 0; line && i < server->clients.count; i++) {
         struct client *client = server->clients.items[i];

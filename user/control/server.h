@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/protocol.h"
+#include "export/event_line.h"
 #include "export/json_stream.h"
 
 #include <event2/event.h>
@@ -17,7 +18,7 @@ int server_open(struct event_base *loop, const char *path, request_handler *hand
 void server_close(struct server **server);
 
 /* Sends an event to the clients that asked for events. */
-void server_publish(struct server *server, const json_t *event);
+void server_publish(struct server *server, struct outgoing_event *event);
 
 /* Events that such clients have been too slow for. */
 uint64_t server_losses(const struct server *server);

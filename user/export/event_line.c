@@ -206,6 +206,20 @@ char *event_format(const json_t *event, bool as_json)
     return as_json ? json_line(event) : describe(event);
 }
 
+const char *outgoing_line(struct outgoing_event *event, bool as_json)
+{
+    if (!event->lines[as_json])
+        event->lines[as_json] = event_format(event->fields, as_json);
+    return event->lines[as_json];
+}
+
+void outgoing_free(struct outgoing_event *event)
+{
+    json_decref(event->fields);
+    for (size_t i = 0; i < COUNT_OF(event->lines); i++)
+        free(event->lines[i]);
+}
+
 void event_print(const json_t *event, bool as_json)
 {
     SCOPED_MEMORY char *line = event_format(event, as_json);

@@ -15,5 +15,16 @@ json_t *event_time(uint64_t ago_ns);
 /* One line, with its newline. The caller frees it. */
 char *event_format(const json_t *event, bool as_json);
 
-/* That line, on stdout. */
+/* An event on its way to several outputs, which share its lines. Starts as {fields}. */
+struct outgoing_event {
+    json_t *fields;
+    char *lines[2]; /* for people and for programs, once asked for */
+};
+
+const char *outgoing_line(struct outgoing_event *event, bool as_json);
+
+/* Releases the fields too. */
+void outgoing_free(struct outgoing_event *event);
+
+/* An event's line, on stdout. */
 void event_print(const json_t *event, bool as_json);

@@ -4,18 +4,17 @@
 #include "base/list.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "export/accepting.h"
 
 #include <errno.h>
 #include <event2/bufferevent.h>
 #include <event2/http.h>
-#include <event2/listener.h>
 #include <string.h>
 
 #define MAX_CLIENTS 16
 #define CLIENT_LIFE_NS (30 * NS_PER_S)
 #define LONGEST_HEADERS 8192
 #define LONGEST_WRITE (256 << 10)
-#define ACCEPT_PAUSE_NS (100 * NS_PER_MS)
 /* A page is served again for this many times what it took to write, so a flood costs little. */
 #define REUSE_PER_WORK 5
 
@@ -28,6 +27,7 @@ struct client {
 
 struct metrics_server {
     struct evhttp *http;
+    struct evconnlistener *listener; /* which `http` owns */
     struct client clients[MAX_CLIENTS];
     page_writer *write_page;
     void *context;
@@ -90,10 +90,13 @@ static struct client *find_place(struct metrics_server *server)
     return oldest;
 }
 
-static struct bufferevent *admit(struct event_base *loop, void *server)
+static struct bufferevent *admit(struct event_base *loop, void *context)
 {
+    struct metrics_server *server = context;
     struct client *client = find_place(server);
 
+    if (client->stream)
+        accepting_yield(server->listener);
     dismiss(client);
     /* The stream closes the socket, or it would go on watching a number that has been reused. */
     client->stream = must(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE));
@@ -139,21 +142,6 @@ static void on_other_path(struct evhttp_request *request, void *context)
     evhttp_send_error(request, HTTP_NOTFOUND, "Not Found; try /metrics");
 }
 
-static void resume_accepting(evutil_socket_t fd, short what, void *listener)
-{
-    evconnlistener_enable(listener);
-}
-
-/* Out of descriptors, the socket stays readable, and the loop would spin. */
-static void on_accept_error(struct evconnlistener *listener, void *http)
-{
-    const struct timeval pause = timeval_of(ACCEPT_PAUSE_NS);
-
-    evconnlistener_disable(listener);
-    event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume_accepting, listener,
-                    &pause);
-}
-
 int metrics_server_open(struct event_base *loop, const struct metrics_address *address,
                         page_writer *write_page, void *context, struct metrics_server **server)
 {
@@ -167,8 +155,10 @@ int metrics_server_open(struct event_base *loop, const struct metrics_address *a
 
     struct metrics_server *opened = must(calloc(1, sizeof(*opened)));
 
-    *opened = (struct metrics_server){
-        .http = must(evhttp_new(loop)), .write_page = write_page, .context = context};
+    *opened = (struct metrics_server){.http = must(evhttp_new(loop)),
+                                      .listener = listener,
+                                      .write_page = write_page,
+                                      .context = context};
     for (size_t i = 0; i < MAX_CLIENTS; i++)
         opened->clients[i].expiry = must(evtimer_new(loop, on_expiry, &opened->clients[i]));
     evhttp_set_allowed_methods(opened->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
@@ -177,7 +167,7 @@ int metrics_server_open(struct event_base *loop, const struct metrics_address *a
     evhttp_set_bevcb(opened->http, admit, opened);
     evhttp_set_cb(opened->http, "/metrics", on_scrape, opened);
     evhttp_set_gencb(opened->http, on_other_path, NULL);
-    evconnlistener_set_error_cb(listener, on_accept_error);
+    evconnlistener_set_error_cb(listener, accepting_back_off);
     must(evhttp_bind_listener(opened->http, listener));
     *server = opened;
     return 0;

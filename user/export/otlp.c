@@ -3,13 +3,10 @@
 #include "base/clock.h"
 #include "base/failure.h"
 #include "base/list.h"
-#include "base/text.h"
-#include "export/event_line.h"
+#include "base/thread.h"
 #include "export/otlp_logs.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #define LONGEST_ANSWER (1 << 20)
@@ -110,8 +107,7 @@ static void warn(struct otlp *otlp, const char *explanation)
 /* Returns how many events the collector refused for good, or -EAGAIN. */
 static ssize_t attempt(struct otlp *otlp, const json_t *events)
 {
-    json_auto_t *request = otlp_logs_request(events);
-    SCOPED_MEMORY char *body = json_line(request), *explanation = NULL;
+    SCOPED_MEMORY char *body = otlp_logs_request(events), *explanation = NULL;
     SCOPED(web_answer_free) struct web_answer answer;
     const int error = web_post(otlp->web, *web_path(otlp->web) ? "" : "/v1/logs", body, &answer);
     const size_t refused = otlp_refused(&answer, json_array_size(events), &explanation);
@@ -191,8 +187,6 @@ int otlp_open(const struct otlp_setup *setup, struct otlp **otlp)
                                         .patience_ns = setup->timing->request_ns,
                                         .longest_answer = LONGEST_ANSWER};
     SCOPED_MEMORY struct otlp *opened = must(malloc(sizeof(*opened)));
-    pthread_attr_t attributes;
-    sigset_t all;
 
     *opened = (struct otlp){.timing = *setup->timing,
                             .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -202,18 +196,13 @@ int otlp_open(const struct otlp_setup *setup, struct otlp **otlp)
 
     if (error)
         return error;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
 
-    const int refusal = pthread_create(&opened->thread, &attributes, serve, opened);
+    const int refusal = thread_start(&opened->thread, "curfew-otlp", serve, opened);
 
-    pthread_attr_destroy(&attributes);
     if (refusal) {
         web_close(&opened->web);
-        return fail(-refusal, "cannot start a thread for --otlp: %s", strerror(refusal));
+        return fail(refusal, "cannot start a thread for --otlp: %s", strerror(-refusal));
     }
-    pthread_setname_np(opened->thread, "curfew-otlp");
     *otlp = TAKE(opened);
     return 0;
 }
@@ -242,12 +231,12 @@ uint64_t otlp_close(struct otlp **otlp)
     return closing->losses + closing->queue.count;
 }
 
-void otlp_send(struct otlp *otlp, const json_t *event)
+void otlp_send(struct otlp *otlp, struct outgoing_event *event)
 {
     if (!otlp)
         return;
 
-    SCOPED_MEMORY char *line = json_line(event);
+    SCOPED_MEMORY char *line = must(strdup(outgoing_line(event, true)));
 
     pthread_mutex_lock(&otlp->lock);
     if (otlp->queued_bytes < OTLP_QUEUE_BYTES) {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "export/json.h"
+#include "export/event_line.h"
 #include "export/otlp_retry.h"
 
 #define OTLP_QUEUE_BYTES (8 << 20)
@@ -23,5 +23,5 @@ int otlp_open(const struct otlp_setup *setup, struct otlp **otlp);
 
 /* These take NULL for no collector. Closing sends what it soon can, and returns all the losses. */
 uint64_t otlp_close(struct otlp **otlp);
-void otlp_send(struct otlp *otlp, const json_t *event);
+void otlp_send(struct otlp *otlp, struct outgoing_event *event);
 uint64_t otlp_losses(const struct otlp *otlp);

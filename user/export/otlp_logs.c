@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "export/event_line.h"
 
+#include <stdio_ext.h>
 #include <string.h>
 
 #define SEVERITY_INFO 9
@@ -31,46 +32,54 @@ static const struct convention {
     {"host", NULL, ELSEWHERE},
 };
 
-static void add_attribute(json_t *attributes, const char *prefix, const char *name, json_t *value);
+/* Written as text: a tree for one record would have some 130 nodes, and cost most of its time. */
+struct attributes {
+    FILE *file;
+    bool has_any;
+};
 
-static json_t *any_value(json_t *value)
+static void write_scalar(FILE *file, const json_t *value)
 {
-    json_t *values, *member;
-    const char *key;
+    json_dumpf(value, file, JSON_ON_ONE_LINE | JSON_ENCODE_ANY);
+}
 
-    switch (json_typeof(value)) {
-    case JSON_STRING:
-        return json_pack("{sO}", "stringValue", value);
-    case JSON_INTEGER: /* as text, since a reader's numbers may not hold 64 bits */
-        return json_pack("{so}", "intValue", json_sprintf("%lld", json_integer_value(value)));
-    case JSON_REAL:
-        return json_pack("{sO}", "doubleValue", value);
-    case JSON_TRUE:
-    case JSON_FALSE:
-        return json_pack("{sO}", "boolValue", value);
-    case JSON_ARRAY:
-        values = must(json_array());
-        for (size_t i = 0; i < json_array_size(value); i++)
-            json_array_append_new(values, any_value(json_array_get(value, i)));
-        return json_pack("{s{so}}", "arrayValue", "values", values);
-    case JSON_OBJECT:
-        values = must(json_array());
-        json_object_foreach(value, key, member)
-            add_attribute(values, "", key, member);
-        return json_pack("{s{so}}", "kvlistValue", "values", values);
-    default:
-        return json_object();
+/* An AnyValue. Events hold no objects. */
+static void write_value(FILE *file, const json_t *value)
+{
+    if (json_is_array(value)) {
+        fputs("{\"arrayValue\":{\"values\":[", file);
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            fputs(i ? "," : "", file);
+            write_value(file, json_array_get(value, i));
+        }
+        fputs("]}", file);
+    } else if (json_is_integer(value)) {
+        /* As text, since a reader's numbers may not hold 64 bits. */
+        fprintf(file, "{\"intValue\":\"%lld\"", json_integer_value(value));
+    } else {
+        fputs(json_is_string(value) ? "{\"stringValue\":"
+              : json_is_real(value) ? "{\"doubleValue\":"
+                                    : "{\"boolValue\":",
+              file);
+        write_scalar(file, value);
     }
+    fputc('}', file);
 }
 
-static void add_attribute(json_t *attributes, const char *prefix, const char *name, json_t *value)
+/* The names are curfew's own, and need no escapes. */
+static void add_attribute(struct attributes *attributes, const char *prefix, const char *name,
+                          const json_t *value)
 {
-    if (value && !json_is_null(value))
-        json_array_append_new(
-            attributes, json_pack("{ss+ so}", "key", prefix, name, "value", any_value(value)));
+    if (!value || json_is_null(value))
+        return;
+    fprintf(attributes->file, "%s{\"key\":\"%s%s\",\"value\":", attributes->has_any ? "," : "",
+            prefix, name);
+    write_value(attributes->file, value);
+    fputc('}', attributes->file);
+    attributes->has_any = true;
 }
 
-static void add_endpoint(json_t *attributes, const char *prefix, const char *endpoint)
+static void add_endpoint(struct attributes *attributes, const char *prefix, const char *endpoint)
 {
     const char *colon = strrchr(endpoint, ':');
     const size_t brackets = *endpoint == '[';
@@ -85,7 +94,7 @@ static void add_endpoint(json_t *attributes, const char *prefix, const char *end
     add_attribute(attributes, prefix, ".port", port);
 }
 
-static void add_field(json_t *attributes, const char *field, json_t *value)
+static void add_field(struct attributes *attributes, const char *field, const json_t *value)
 {
     for (const struct convention *known = conventions; known < conventions + COUNT_OF(conventions);
          known++) {
@@ -122,13 +131,12 @@ static bool is_routine(const json_t *event)
 }
 
 /* 0 is OTLP's "unknown". */
-static json_t *unix_ns(const char *time)
+static unsigned long long unix_ns(const char *time)
 {
     struct tm parts = {0};
     const char *micros = strptime(time, "%Y-%m-%dT%H:%M:%S.", &parts);
 
-    return json_sprintf(
-        "%llu", micros ? timegm(&parts) * NS_PER_S + strtoull(micros, NULL, 10) * NS_PER_US : 0);
+    return micros ? timegm(&parts) * NS_PER_S + strtoull(micros, NULL, 10) * NS_PER_US : 0;
 }
 
 /* The line for people, less the time at its start and its newline. */
@@ -141,51 +149,77 @@ static json_t *body_of(const json_t *event)
     return json_stringn(words, strcspn(words, "\n"));
 }
 
-static json_t *record_of(json_t *event)
+static void write_record(FILE *file, json_t *event)
 {
-    json_auto_t *time = unix_ns(text_of(event, "time"));
-    json_t *attributes = must(json_array()), *value;
+    const unsigned long long time = unix_ns(text_of(event, "time"));
+    json_auto_t *body = must(body_of(event));
+    struct attributes attributes = {.file = file};
     const char *field;
+    json_t *value;
 
+    fprintf(file,
+            "{\"timeUnixNano\":\"%llu\",\"observedTimeUnixNano\":\"%llu\",\"severityNumber\":%d,"
+            "\"severityText\":\"%s\",\"eventName\":\"curfew.%s\",\"body\":",
+            time, time, is_routine(event) ? SEVERITY_INFO : SEVERITY_WARN,
+            is_routine(event) ? "INFO" : "WARN", text_of(event, "event"));
+    write_value(file, body);
+    fputs(",\"attributes\":[", file);
     json_object_foreach(event, field, value)
-        add_field(attributes, field, value);
+        add_field(&attributes, field, value);
     if (has_failed_a_call(event))
-        add_attribute(attributes, "", "error.type", json_object_get(event, "event"));
-    return must(json_pack(
-        "{sO sO si ss ss+ s{so} so}", "timeUnixNano", time, "observedTimeUnixNano", time,
-        "severityNumber", is_routine(event) ? SEVERITY_INFO : SEVERITY_WARN, "severityText",
-        is_routine(event) ? "INFO" : "WARN", "eventName", "curfew.", text_of(event, "event"),
-        "body", "stringValue", body_of(event), "attributes", attributes));
+        add_attribute(&attributes, "", "error.type", json_object_get(event, "event"));
+    fputs("]}", file);
 }
 
-static json_t *resource_logs(const char *service, const json_t *event, json_t *records)
+static void write_resource(FILE *file, const char *service, const json_t *events)
 {
     json_auto_t *name = json_string(service);
-    json_t *attributes = must(json_array());
+    struct attributes attributes = {.file = file};
 
-    add_attribute(attributes, "", "service.name", name);
-    add_attribute(attributes, "", "host.name", json_object_get(event, "host"));
-    return must(json_pack("{s{so} s[{s{ss ss} sO}]}", "resource", "attributes", attributes,
-                          "scopeLogs", "scope", "name", "curfew", "version", CURFEW_VERSION,
-                          "logRecords", records));
+    fputs("{\"resource\":{\"attributes\":[", file);
+    add_attribute(&attributes, "", "service.name", name);
+    add_attribute(&attributes, "", "host.name", json_object_get(json_array_get(events, 0), "host"));
+    fputs("]},\"scopeLogs\":[{\"scope\":{\"name\":\"curfew\",\"version\":\"" CURFEW_VERSION
+          "\"},\"logRecords\":[",
+          file);
+    for (size_t i = 0; i < json_array_size(events); i++) {
+        fputs(i ? "," : "", file);
+        write_record(file, json_array_get(events, i));
+    }
+    fputs("]}]}", file);
 }
 
-json_t *otlp_logs_request(const json_t *events)
+static json_t *group_by_service(const json_t *events)
 {
-    json_auto_t *records_by_service = must(json_object());
-    json_t *resources = must(json_array());
+    json_t *groups = must(json_object());
 
     for (size_t i = 0; i < json_array_size(events); i++) {
         json_t *event = json_array_get(events, i);
         const char *service = *text_of(event, "service") ? text_of(event, "service") : "curfew";
-        json_t *records = json_object_get(records_by_service, service);
 
-        if (!records) {
-            records = must(json_array());
-            json_object_set_new(records_by_service, service, records);
-            json_array_append_new(resources, resource_logs(service, event, records));
-        }
-        json_array_append_new(records, record_of(event));
+        if (!json_object_get(groups, service))
+            json_object_set_new(groups, service, must(json_array()));
+        json_array_append(json_object_get(groups, service), event);
     }
-    return must(json_pack("{so}", "resourceLogs", resources));
+    return groups;
+}
+
+char *otlp_logs_request(const json_t *events)
+{
+    json_auto_t *groups = group_by_service(events);
+    const char *service, *separator = "";
+    json_t *group;
+    char *text;
+    size_t size;
+    FILE *file = must(open_memstream(&text, &size));
+
+    __fsetlocking(file, FSETLOCKING_BYCALLER);
+    fputs("{\"resourceLogs\":[", file);
+    json_object_foreach(groups, service, group) {
+        fputs(separator, file);
+        write_resource(file, service, group);
+        separator = ",";
+    }
+    fputs("]}", file);
+    return must(fclose(file) ? NULL : text);
 }

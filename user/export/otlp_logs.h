@@ -3,5 +3,5 @@
 
 #include "export/json.h"
 
-/* An ExportLogsServiceRequest for a list of events, with one resource for each service. */
-json_t *otlp_logs_request(const json_t *events);
+/* An ExportLogsServiceRequest for a list of events, with one resource for each service. To free. */
+char *otlp_logs_request(const json_t *events);

@@ -2,17 +2,19 @@
 
 #include "base/failure.h"
 #include "base/list.h"
-#include "export/event_line.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define STUCK_READER_SECONDS 2
+#define GATHER_US                                                                                  \
+    1000 /* between batches, so that a storm does not cost a wake-up for each line                 \
+          */
 #define FILE_MODE 0640
 
 typedef LIST(char *) line_list;
@@ -23,7 +25,7 @@ struct outlet {
     unsigned flags;
     pthread_t thread;
     bool is_failing, needs_newline; /* the thread's own */
-    _Atomic uint64_t lines_written;
+    _Atomic uint64_t writes;
 
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t has_work;
@@ -32,11 +34,6 @@ struct outlet {
     uint64_t losses, unannounced_losses;
     bool is_closing;
 };
-
-static char *format(const struct outlet *outlet, const json_t *event)
-{
-    return event_format(event, outlet->flags & OUTLET_JSON);
-}
 
 /* A crash may have left the file without its last newline. */
 static bool ends_mid_line(const char *path)
@@ -89,9 +86,9 @@ static void note_failure(struct outlet *outlet)
     outlet->is_failing = true;
 }
 
-static bool write_line(struct outlet *outlet, const char *line)
+static bool write_text(struct outlet *outlet, const char *text)
 {
-    for (const char *rest = line, *end = line + strlen(line); rest < end;) {
+    for (const char *rest = text, *end = text + strlen(text); rest < end;) {
         /* Closing may cancel the thread, but only while it waits for the reader. */
         pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
 
@@ -105,15 +102,15 @@ static bool write_line(struct outlet *outlet, const char *line)
             rest += written;
         if (!error || error == EAGAIN || error == EINTR)
             continue;
-        if (outlet->path && rest > line)
-            take_back(outlet, rest - line);
+        if (outlet->path && rest > text)
+            take_back(outlet, rest - text);
         fail(-error, "cannot write events to %s: %s", outlet->path ?: "the output",
              strerror(error));
         note_failure(outlet);
         return false;
     }
     outlet->is_failing = false;
-    outlet->lines_written++;
+    outlet->writes++;
     return true;
 }
 
@@ -127,15 +124,29 @@ static void announce_losses(struct outlet *outlet)
     if (!count)
         return;
 
-    json_t *event = event_lost_to_json(count);
-    SCOPED_MEMORY char *line = format(outlet, event);
+    json_auto_t *event = event_lost_to_json(count);
+    SCOPED_MEMORY char *line = event_format(event, outlet->flags & OUTLET_JSON);
 
-    json_decref(event);
-    if (write_line(outlet, line)) {
+    if (write_text(outlet, line)) {
         pthread_mutex_lock(&outlet->lock);
         outlet->unannounced_losses -= count;
         pthread_mutex_unlock(&outlet->lock);
     }
+}
+
+/* As many lines from `first` as a pipe takes whole, and at least one. Returns how many. */
+static size_t join_lines(const line_list *batch, size_t first, char **text)
+{
+    size_t count = 1, size = strlen(batch->items[first]);
+
+    while (first + count < batch->count && size + strlen(batch->items[first + count]) <= PIPE_BUF)
+        size += strlen(batch->items[first + count++]);
+
+    char *end = *text = must(malloc(size + 1));
+
+    for (size_t i = first; i < first + count; i++)
+        end = stpcpy(end, batch->items[i]);
+    return count;
 }
 
 static void write_batch(struct outlet *outlet, const line_list *batch)
@@ -145,19 +156,22 @@ static void write_batch(struct outlet *outlet, const line_list *batch)
     if (!is_open)
         note_failure(outlet);
     if (is_open && outlet->needs_newline)
-        outlet->needs_newline = !write_line(outlet, "\n");
+        outlet->needs_newline = !write_text(outlet, "\n");
     if (is_open && outlet->is_failing)
         announce_losses(outlet);
-    list_each(line, batch) {
-        const bool is_lost = !is_open || !write_line(outlet, *line);
+    for (size_t next = 0; next < batch->count;) {
+        SCOPED_MEMORY char *text = NULL;
+        const size_t lines = join_lines(batch, next, &text);
+        const size_t lost = is_open && write_text(outlet, text) ? 0 : lines;
 
         pthread_mutex_lock(&outlet->lock);
-        outlet->backlog_bytes -= strlen(*line);
-        outlet->backlog_lines--;
-        outlet->losses += is_lost;
-        outlet->unannounced_losses += is_lost;
+        outlet->backlog_bytes -= strlen(text);
+        outlet->backlog_lines -= lines;
+        outlet->losses += lost;
+        outlet->unannounced_losses += lost;
         pthread_mutex_unlock(&outlet->lock);
-        free(*line);
+        for (const size_t end = next + lines; next < end; next++)
+            free(batch->items[next]);
     }
     if (is_open)
         announce_losses(outlet);
@@ -185,6 +199,8 @@ static void *serve(void *context)
         pthread_mutex_unlock(&outlet->lock);
         if (batch.count || outlet->is_failing)
             write_batch(outlet, &batch);
+        if (!is_last)
+            usleep(GATHER_US);
     }
     return NULL;
 }
@@ -206,7 +222,6 @@ static void outlet_free(struct outlet **outlet)
 static int start(int fd, const char *path, unsigned flags, struct outlet **outlet)
 {
     SCOPED(outlet_free) struct outlet *started = must(malloc(sizeof(*started)));
-    sigset_t all, before;
 
     *started = (struct outlet){.fd = fd,
                                .path = path ? must(strdup(path)) : NULL,
@@ -218,14 +233,11 @@ static int start(int fd, const char *path, unsigned flags, struct outlet **outle
 
     if (error)
         return error;
-    /* With SIGPIPE and SIGXFSZ blocked, a write that fails is only an error. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    errno = pthread_create(&started->thread, NULL, serve, started);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (errno)
-        return fail_errno("cannot start a thread to write events");
-    pthread_setname_np(started->thread, "curfew-write");
+
+    const int refusal = thread_start(&started->thread, "curfew-write", serve, started);
+
+    if (refusal)
+        return fail(refusal, "cannot start a thread to write events: %s", strerror(-refusal));
     *outlet = TAKE(started);
     return 0;
 }
@@ -251,12 +263,12 @@ uint64_t outlet_close(struct outlet **outlet)
     pthread_cond_signal(&closing->has_work);
     pthread_mutex_unlock(&closing->lock);
     for (;;) {
-        const uint64_t written = closing->lines_written;
+        const uint64_t written = closing->writes;
         const struct timespec patience = {.tv_sec = time(NULL) + STUCK_READER_SECONDS};
 
         if (!pthread_timedjoin_np(closing->thread, NULL, &patience))
             break;
-        if (closing->lines_written == written && !(closing->flags & OUTLET_PATIENT))
+        if (closing->writes == written && !(closing->flags & OUTLET_PATIENT))
             pthread_cancel(closing->thread);
     }
 
@@ -266,33 +278,27 @@ uint64_t outlet_close(struct outlet **outlet)
     return losses;
 }
 
-/* Takes over the line. */
-static void enqueue(struct outlet *outlet, char *line)
+void outlet_send_line(struct outlet *outlet, const char *line)
 {
+    if (!outlet)
+        return;
     pthread_mutex_lock(&outlet->lock);
     if (outlet->backlog_bytes < BACKLOG_BYTES || outlet->flags & OUTLET_PATIENT) {
         outlet->backlog_bytes += strlen(line);
         outlet->backlog_lines++;
-        list_append(&outlet->queue, TAKE(line));
+        list_append(&outlet->queue, must(strdup(line)));
         pthread_cond_signal(&outlet->has_work);
     } else {
         outlet->losses++;
         outlet->unannounced_losses++;
     }
     pthread_mutex_unlock(&outlet->lock);
-    free(line);
 }
 
-void outlet_send_event(struct outlet *outlet, const json_t *event)
+void outlet_send_event(struct outlet *outlet, struct outgoing_event *event)
 {
     if (outlet)
-        enqueue(outlet, format(outlet, event));
-}
-
-void outlet_send_line(struct outlet *outlet, const char *line)
-{
-    if (outlet)
-        enqueue(outlet, must(strdup(line)));
+        outlet_send_line(outlet, outgoing_line(event, outlet->flags & OUTLET_JSON));
 }
 
 uint64_t outlet_losses(struct outlet *outlet)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "export/json.h"
+#include "export/event_line.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -28,6 +28,6 @@ int outlet_to_file(const char *path, unsigned flags, struct outlet **outlet);
 uint64_t outlet_close(struct outlet **outlet);
 
 /* These take NULL for no outlet. */
-void outlet_send_event(struct outlet *outlet, const json_t *event);
+void outlet_send_event(struct outlet *outlet, struct outgoing_event *event);
 void outlet_send_line(struct outlet *outlet, const char *line);
 uint64_t outlet_losses(struct outlet *outlet);
