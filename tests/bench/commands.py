@@ -21,6 +21,7 @@ ROUNDS = int(os.environ.get("ROUNDS", 3))
 SMALL, LARGE = (10, 10, 80), (5000, 2000, 100_000)
 EVENTS, EVENT_GAP_NS = 10_000, 100_000
 FOLLOWERS = 8
+REST_S = 1.2  # for the daemon to give back what the last command took
 COPIES_LOGGED = 20
 FRONT_THREADS = {"curfew", "curfew-write", "curfew-otlp"}
 
@@ -80,6 +81,7 @@ def commands(daemon, pids):
 
     chosen = flags(pid=pids)
     return {
+        "(at rest)": ["true"],
         "status": ask("status"),
         "status --json": ask("status", "--json"),
         "top --json": ask("top", "--json"),
@@ -109,6 +111,7 @@ def measure_host(size):
 
         for name, argv in commands(daemon, pids).items():
             rounds = 1 if name.startswith("top") else ROUNDS  # it waits a second between samples
+            time.sleep(REST_S if size == LARGE else 0)
             figures[name] = [*map(median, zip(*(measure(argv) for _ in range(rounds))))]
     return figures
 

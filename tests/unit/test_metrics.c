@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "base/text.h"
 #include "export/metrics_dependencies.h"
 #include "export/metrics_events.h"
 
@@ -7,16 +8,24 @@
 
 static char *take_text(struct page *page)
 {
-    char *text =
-        must(strndup((char *)evbuffer_pullup(page->text, -1), evbuffer_get_length(page->text)));
+    struct packed_reader reader = packed_reader_open(page->text);
+    const size_t size = packed_text_size(page->text);
+    struct evbuffer *buffer = must(evbuffer_new());
 
-    evbuffer_free(page->text);
+    packed_text_release(&page->text);
+    while (reader.text)
+        packed_reader_fill(&reader, buffer, evbuffer_get_length(buffer) + 1000);
+    CU_ASSERT_EQUAL(evbuffer_get_length(buffer), size);
+
+    char *text = must(strndup((char *)evbuffer_pullup(buffer, -1), size));
+
+    evbuffer_free(buffer);
     return text;
 }
 
 static char *page_of(struct event_counts *counts, uint64_t now_ns)
 {
-    struct page page = {.text = must(evbuffer_new())};
+    struct page page = {.text = packed_text_new()};
 
     event_counts_write(counts, &(dependency_list){0}, now_ns, &page);
     return take_text(&page);
@@ -28,6 +37,31 @@ static void reject(struct event_counts *counts, int peer, uint64_t now_ns)
                                    json_sprintf("peer-%d", peer), "count", 3);
 
     event_counts_add(counts, event, now_ns);
+}
+
+TEST(packed_lines_come_back_as_they_were)
+{
+    static const int widths[] = {0, 0, 7, 8, 8, 9, 16, 15, 70000, 70000, 70008, 3, 65535, 65536};
+    struct page page = {.text = packed_text_new()};
+    SCOPED_MEMORY char *whole = NULL;
+
+    for (size_t i = 0; i < 2 * COUNT_OF(widths); i++) {
+        SCOPED_MEMORY char *line = text_format("%*s\n", widths[i / 2], i % 3 ? "" : "x");
+
+        packed_text_add(page.text, line, strlen(line));
+        text_append(&whole, "%s", line);
+    }
+
+    SCOPED_MEMORY char *text = take_text(&page);
+
+    CU_ASSERT_STRING_EQUAL(text, whole);
+}
+
+TEST(labels_are_escaped)
+{
+    SCOPED_MEMORY char *labels = labels_of("a", "\xff\xff\xff", "b", "\"\\\n", "c", "");
+
+    CU_ASSERT_STRING_EQUAL(labels, "a=\"\\\\xff\\\\xff\\\\xff\",b=\"\\\"\\\\\\n\",c=\"\"");
 }
 
 TEST(seconds_are_written_exactly)
@@ -63,7 +97,7 @@ TEST(events_beyond_the_limit_are_counted_together_until_quiet_series_make_room)
 TEST(a_dashboard_bucket_holds_exactly_the_calls_below_its_bound)
 {
     struct dependency dependency = {.service = "s", .remote = "r"};
-    struct page page = {.text = must(evbuffer_new())};
+    struct page page = {.text = packed_text_new()};
 
     dependency.answered.bins[latency_bin((1 << 20) - 1)] = 1;
     dependency.answered.bins[latency_bin(1 << 20)] = 10;

@@ -6,30 +6,34 @@
 
 #include <string.h>
 
-static char *escape(const char *value)
+/* Returns the end. A stray byte grows most: to \\xNN. */
+static char *write_escaped(char *end, const char *value)
 {
     SCOPED_MEMORY char *valid = text_valid_utf8(value);
-    char *escaped = must(malloc(2 * strlen(valid) + 1)), *end = escaped;
 
     for (const char *next = valid; *next; next++) {
         if (*next == '\\' || *next == '"' || *next == '\n')
             *end++ = '\\';
         *end++ = (char)(*next == '\n' ? 'n' : *next);
     }
-    *end = '\0';
-    return escaped;
+    return end;
 }
 
 char *labels_from(const char *const *keys_and_values)
 {
-    char *labels = NULL;
+    size_t most = 1;
+
+    for (const char *const *pair = keys_and_values; *pair; pair += 2)
+        most += strlen(pair[0]) + strlen(pair[1]) * strlen("\\\\xNN") + strlen(",=\"\"");
+
+    SCOPED_MEMORY char *labels = must(malloc(most));
+    char *end = labels;
 
     for (const char *const *pair = keys_and_values; *pair; pair += 2) {
-        SCOPED_MEMORY char *value = escape(pair[1]);
-
-        text_append(&labels, "%s%s=\"%s\"", labels ? "," : "", pair[0], value);
+        end = stpcpy(stpcpy(stpcpy(end, end > labels ? "," : ""), pair[0]), "=\"");
+        end = stpcpy(write_escaped(end, pair[1]), "\"");
     }
-    return labels;
+    return must(strndup(labels, end - labels));
 }
 
 void label_list_free(label_list *labels)
@@ -80,25 +84,25 @@ static void write_sample(struct page *page, const char *suffix, const char *labe
 {
     const size_t most = strlen(page->family) + strlen(suffix) + strlen(labels) + strlen(more) +
                         sizeof(value) + sizeof("{,} \n");
-    struct evbuffer_iovec room = {0};
-
-    evbuffer_reserve_space(page->text, (ev_ssize_t)most, &room, 1);
-
-    char *end = stpcpy(stpcpy(must(room.iov_base), page->family), suffix);
+    SCOPED_MEMORY char *line = must(malloc(most));
+    char *end = stpcpy(stpcpy(line, page->family), suffix);
 
     if (*labels || *more) {
         end = stpcpy(stpcpy(end, "{"), labels);
         end = stpcpy(stpcpy(stpcpy(end, *labels && *more ? "," : ""), more), "}");
     }
     end = stpcpy(stpcpy(stpcpy(end, " "), value.text), "\n");
-    room.iov_len = end - (char *)room.iov_base;
-    evbuffer_commit_space(page->text, &room, 1);
+    packed_text_add(page->text, line, end - line);
 }
 
 void page_begin(struct page *page, const char *family, const char *type, const char *help)
 {
+    SCOPED_MEMORY char *help_line = text_format("# HELP %s %s\n", family, help);
+    SCOPED_MEMORY char *type_line = text_format("# TYPE %s %s\n", family, type);
+
     page->family = family;
-    evbuffer_add_printf(page->text, "# HELP %s %s\n# TYPE %s %s\n", family, help, family, type);
+    packed_text_add(page->text, help_line, strlen(help_line));
+    packed_text_add(page->text, type_line, strlen(type_line));
 }
 
 void page_count(struct page *page, const char *labels, const char *more, uint64_t count)

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/list.h"
+#include "export/packed_text.h"
 
-#include <event2/buffer.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* A family's samples follow its heading, with no others among them. */
 struct page {
-    struct evbuffer *text;
+    struct packed_text *text;
     const char *family;
 };
 

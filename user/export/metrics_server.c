@@ -14,7 +14,7 @@
 #define MAX_CLIENTS 16
 #define CLIENT_LIFE_NS (30 * NS_PER_S)
 #define LONGEST_HEADERS 8192
-#define LONGEST_WRITE (256 << 10)
+#define LONGEST_WRITE (120 << 10) /* with a line more, it still fits a block of 128 KiB */
 /* A page is served again for this many times what it took to write, so a flood costs little. */
 #define REUSE_PER_WORK 5
 
@@ -23,6 +23,7 @@ struct client {
     struct bufferevent *stream; /* our own reference; NULL when the place is free */
     struct event *expiry;
     uint64_t came_ns;
+    struct packed_reader unsent;
 };
 
 struct metrics_server {
@@ -31,7 +32,7 @@ struct metrics_server {
     struct client clients[MAX_CLIENTS];
     page_writer *write_page;
     void *context;
-    struct evbuffer *page;
+    struct packed_text *page;
     uint64_t page_ends_ns;
 };
 
@@ -62,8 +63,20 @@ static bool is_connected(const struct client *client)
     return on_event;
 }
 
+/* The output is never empty before the page ends, so evhttp takes it all for the one reply. */
+static void top_up(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
+{
+    struct client *client = context;
+
+    if (change->n_deleted && !evbuffer_get_length(output))
+        packed_reader_fill(&client->unsent, output, LONGEST_WRITE);
+}
+
 static void dismiss(struct client *client)
 {
+    packed_reader_close(&client->unsent);
+    if (client->stream)
+        evbuffer_remove_cb(bufferevent_get_output(client->stream), top_up, client);
     if (is_connected(client))
         bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
     if (client->stream)
@@ -105,6 +118,7 @@ static struct bufferevent *admit(struct event_base *loop, void *context)
     /* evhttp goes on reading while it answers. */
     bufferevent_setwatermark(client->stream, EV_READ, 0, 2UL * LONGEST_HEADERS);
     bufferevent_set_max_single_write(client->stream, LONGEST_WRITE);
+    must(evbuffer_add_cb(bufferevent_get_output(client->stream), top_up, client));
     timer_set(client->expiry, CLIENT_LIFE_NS);
     return client->stream;
 }
@@ -113,12 +127,26 @@ static void renew_page(struct metrics_server *server)
 {
     const uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    if (server->page)
-        evbuffer_free(server->page);
-    server->page = must(evbuffer_new());
+    packed_text_release(&server->page);
+    server->page = packed_text_new();
     server->write_page(server->context, &(struct page){.text = server->page});
     server->page_ends_ns =
         clock_ns(CLOCK_MONOTONIC) + REUSE_PER_WORK * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+/* top_up() sends it, after the headers. */
+static void promise_page(struct metrics_server *server, struct evhttp_request *request)
+{
+    const struct bufferevent *stream =
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    SCOPED_MEMORY char *size = text_format("%zu", packed_text_size(server->page));
+
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Length", size);
+    for (struct client *client = server->clients; client < server->clients + MAX_CLIENTS;
+         client++) {
+        if (client->stream == stream && !client->unsent.text)
+            client->unsent = packed_reader_open(server->page);
+    }
 }
 
 static void on_scrape(struct evhttp_request *request, void *context)
@@ -132,7 +160,7 @@ static void on_scrape(struct evhttp_request *request, void *context)
     if (evhttp_request_get_command(request) == EVHTTP_REQ_GET) {
         if (clock_ns(CLOCK_MONOTONIC) >= server->page_ends_ns)
             renew_page(server);
-        evbuffer_add_buffer_reference(evhttp_request_get_output_buffer(request), server->page);
+        promise_page(server, request);
     }
     evhttp_send_reply(request, HTTP_OK, "OK", NULL);
 }
@@ -184,6 +212,5 @@ void metrics_server_close(struct metrics_server **server)
         dismiss(&closing->clients[i]);
         event_free(closing->clients[i].expiry);
     }
-    if (closing->page)
-        evbuffer_free(closing->page);
+    packed_text_release(&closing->page);
 }
