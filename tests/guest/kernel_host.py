@@ -40,6 +40,7 @@ RULES = {
     "bulkhead": ("silent", "response: 1h, max_connections: 2, max_in_flight: 1"),
     "adaptive": ("timed-echo", "response: {adaptive: {min: 2s, max: 1h}}"),
     "stack": ("silent", "response: 500ms, show_stack: true"),
+    "reuse": ("timed-echo", "response: 500ms"),
     "lapse": ("late-echo", None),
     "audit": ("echo", None),
 }
@@ -70,7 +71,7 @@ class KernelHost:
         return Endpoint(f"127.0.1.{list(RULES).index(rule) + 1}", self.peers[RULES[rule][0]].port)
 
     def write_policy(self):
-        selectors = {"stack": ", stack: 'main.dial*'"}
+        selectors = {"stack": ", stack: 'main.dial*'", "reuse": ", exe: /chosen/c-client"}
         self.guest.write("policy.yaml", "rules:\n" + "".join(
             f"  - {{name: {name}, match: {{to: '{self.peer(name)}'{selectors.get(name, '')}}}, "
             f"{terms}}}\n"

@@ -201,6 +201,28 @@ def test_a_stack_selects_the_go_client(host):
     assert event["rule"] == "stack" and "main.main" in str(event["stack"])
 
 
+def test_a_process_that_reuses_a_pid_inherits_no_rule(host):
+    """Only a guest can have the kernel's own pids rewound. The two differ only in their files."""
+    def calling(directory, delay_us, first="true"):
+        script = f'{first}; PATH={directory} "$@"; exit'
+        client = Client(host.place, "poll", prefix=["sh", "-c", script, "sh"])
+        client.connect(host.peer("reuse"))
+        client.begin("call", 1, b"%d" % delay_us)
+        return client
+
+    host.guest.run("mkdir /chosen /other; cp /bin/c-client /chosen; cp /bin/c-client /other")
+    doomed = calling("/chosen", 3600_000_000)
+    assert_timed_out(host, doomed)
+    host.guest.run(f"kill {doomed.pid}")
+    host.guest.wait_for(f"test ! -e /proc/{doomed.pid}")
+    for _ in range(5):  # a thread may take the number first
+        heir = calling("/other", 1_000_000, f"echo {doomed.pid - 1} > /proc/sys/kernel/ns_last_pid")
+        assert heir.result().ok
+        if heir.pid == doomed.pid:
+            return
+    pytest.fail("the pid was never reused")
+
+
 def test_a_waiting_call_is_listed_and_previewed(host):
     client = host.calling("blocking", "preview")
     assert host.verdicts(client) == [("response", "observed")]
