@@ -54,6 +54,16 @@ def check_slow_caller(daemon):
         assert "rules" in answer_to(caller)
 
 
+def check_callers_at_once(daemon):
+    """Each has its turn, though it has said all that it will."""
+    with contextlib.ExitStack() as stack:
+        callers = [stack.enter_context(daemon.dial()) for _ in range(20)]
+        for caller in reversed(callers):
+            caller.sendall(b"status\n")
+            caller.shutdown(socket.SHUT_WR)
+        assert all("rules" in answer_to(caller) for caller in callers)
+
+
 def check_rude_callers(daemon):
     """They leave before the answer, will not hear it, or send descriptors along."""
     for request in b"status\n", b"events\n", b"pause":
@@ -97,7 +107,7 @@ def test_no_caller_disturbs_the_daemon_or_leaves_anything(sandbox):
         wait_until(lambda: footprint.descriptors(pid) <= before, "every caller to be dropped")
 
     with leaving_nothing(pair.curfew) as daemon:
-        for check in check_refusals, check_nonsense, check_slow_caller, check_rude_callers:
+        for check in check_refusals, check_nonsense, check_slow_caller, check_callers_at_once, check_rude_callers:
             check(daemon)
             wait_all_gone()
         with crowded(daemon):

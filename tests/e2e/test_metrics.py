@@ -129,6 +129,29 @@ def read_to_end(connection):
     return data
 
 
+def test_a_slow_reader_gets_its_long_page_whole_while_others_get_newer_ones(sandbox):
+    sandbox.sysctl("net.ipv4.tcp_wmem", "4096 131072 131072")  # so that the page waits in curfew
+    peer = Peer(sandbox, "echo", host="0.0.0.0")
+    Daemon(sandbox, [{"match": {"to": f":{peer.port}"}, "response": "1m"}],
+           metrics=f":{METRICS_PORT}")
+    client = Client(sandbox)
+
+    def call_and_wait(numbers):
+        for number in numbers:
+            client.connect(Endpoint(f"127.1.0.{number}", peer.port))
+            assert client.call(b"ping").ok
+        wait_until(lambda: len(Page(sandbox).samples("curfew_dependency_info")) == numbers[-1],
+                   "a page with them all")
+
+    call_and_wait(range(1, 151))
+    slow = dial(sandbox, b"GET /metrics HTTP/1.1\r\n\r\n")
+    start = slow.recv(1)
+    call_and_wait([151])
+    head, page = (start + read_to_end(slow)).split(b"\r\n\r\n")
+    assert b"Content-Length: %d" % len(page) in head.split(b"\r\n") and len(page) > 400_000
+    assert page.count(b"\ncurfew_dependency_info{") == 150
+
+
 def test_bad_clients_cost_nothing(sandbox):
     pair = Pair(sandbox)
     daemon = pair.curfew = Daemon(sandbox, [pair.rule(response=DEADLINE)],
@@ -168,6 +191,7 @@ def test_a_daemon_that_only_audits(sandbox):
         assert (refused.status, "--policy" in refused.stderr.text) == (1, True)
     status = invoke(sandbox, "status", socket=control, json=True)
     assert json.loads(status.stdout.text)["policy"] is None
+    assert ": no policy, " in invoke(sandbox, "status", socket=control).stdout.lines[0]
     second = invoke(sandbox, "daemon", audit=True, metrics=f":{METRICS_PORT}",
                     cgroup=sandbox.cgroup("other"), socket=sandbox.directory / "other.sock")
     assert (second.status, "Address already in use" in second.stderr.text) == (1, True)

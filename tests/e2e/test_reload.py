@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import Client, Daemon, Peer, wait_until
+from harness import FIXTURES, Client, Daemon, Listener, Peer, wait_until
 from harness.footprint import holdings, leaving_nothing, wait_no_more_than
 from support import (DEADLINE, DEADLINE_MS, LONG_DEADLINE, LONG_DEADLINE_MS, NEVER, REQUEST, Pair,
                      assert_aborted, assert_fields, assert_retired, assert_timeouts, outlast)
@@ -231,6 +231,18 @@ def test_dry_run_says_what_would_be_cut_and_changes_nothing(sandbox, before):
     hung.answer()
     hung.assert_spared()
     assert daemon.stop() == []
+
+
+def test_dry_run_lists_ten_thousand_and_counts_the_rest(sandbox):
+    sandbox.sysctl("net.core.somaxconn", 1 << 14)
+    listener = Listener(sandbox)
+    listener.sock.listen(1 << 14)
+    sandbox.spawn(FIXTURES / "crowd", listener.host, listener.port, 10_003).stdout.next()
+    daemon = Daemon(sandbox, [UNRELATED])
+    daemon.write([{"match": {"to": listener}, "idle": "1ms"}])
+    preview = daemon.must("reload", dry_run=True)
+    assert len(preview.stdout.lines) == 10_000
+    assert "would cut 10003 connections" in preview.stderr.lines[-1]
 
 
 def test_dry_run_spares_a_call_that_would_keep_its_deadline(sandbox):

@@ -14,7 +14,7 @@ static char *take_text(struct page *page)
 
     packed_text_release(&page->text);
     while (reader.text)
-        packed_reader_fill(&reader, buffer, evbuffer_get_length(buffer) + 1000);
+        packed_reader_fill(&reader, buffer, 1000);
     CU_ASSERT_EQUAL(evbuffer_get_length(buffer), size);
 
     char *text = must(strndup((char *)evbuffer_pullup(buffer, -1), size));

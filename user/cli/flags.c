@@ -136,15 +136,11 @@ int flag_add_pids(const char *text, pid_list *pids)
     while (*next) {
         const size_t length = strcspn(next, separators);
         const long pid = strtol(next, NULL, 10);
-        bool is_listed = false;
 
         if (strspn(next, "0123456789") != length || pid < 1 || pid > INT_MAX)
             return fail(-EINVAL, "'%.*s' is not a pid: give the number that ps or pgrep shows",
                         (int)length, next);
-        list_each(listed, pids)
-            is_listed |= *listed == pid;
-        if (!is_listed)
-            list_append(pids, pid);
+        list_append(pids, pid);
         next += length + strspn(next + length, separators);
     }
     return 0;

@@ -92,6 +92,23 @@ static error_t parse_one(int key, char *value, struct argp_state *state)
     return 0;
 }
 
+static int by_number(const void *left, const void *right)
+{
+    return COMPARE(*(const pid_t *)left, *(const pid_t *)right);
+}
+
+static void drop_repeats(pid_list *pids)
+{
+    size_t kept = 0;
+
+    list_sort(pids, by_number);
+    list_each(pid, pids) {
+        if (!kept || *pid != pids->items[kept - 1])
+            pids->items[kept++] = *pid;
+    }
+    pids->count = kept;
+}
+
 void options_parse(const struct command *command, int argc, char **argv, struct options *options)
 {
     struct argp_option accepted[flag_count + 1];
@@ -122,6 +139,7 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
     argv[0] = title;
     argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &parser);
     argv[0] = name;
+    drop_repeats(&options->pids);
 }
 
 void options_free(struct options *options)

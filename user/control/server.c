@@ -2,6 +2,7 @@
 
 #include "base/failure.h"
 #include "base/list.h"
+#include "base/timer.h"
 #include "export/accepting.h"
 #include "export/outlet.h"
 
@@ -21,12 +22,14 @@ static const struct timeval patience = {.tv_sec = 10};
 struct client {
     struct server *server;
     struct bufferevent *stream;
+    char *request; /* while it waits for its turn */
     bool is_following;
     uint64_t unannounced_losses;
 };
 
 struct server {
     struct evconnlistener *listener;
+    struct event *next_turn;
     char *path;
     ino_t inode;
     request_handler *handle;
@@ -48,6 +51,7 @@ static void drop(struct client *client)
     server->clients.count = kept;
     server->followers -= client->is_following;
     bufferevent_free(client->stream);
+    free(client->request);
     free(client);
 }
 
@@ -87,8 +91,8 @@ static void end_request(struct client *client, int error)
 {
     bufferevent_setcb(client->stream, ignore_input, on_drained, on_trouble, client);
     bufferevent_set_timeouts(client->stream, NULL, client->is_following ? NULL : &patience);
-    if (!client->is_following)
-        bufferevent_disable(client->stream, EV_READ);
+    if (client->is_following)
+        bufferevent_enable(client->stream, EV_READ);
     if (error)
         send_json(client, json_pack("{so sb}", "error", json_text(failure_text()), "try_again",
                                     error == -EAGAIN));
@@ -116,30 +120,55 @@ static int answer(const struct client *client, const char *request)
     return error;
 }
 
-static void on_request(struct bufferevent *stream, void *context)
+static void serve(struct client *client)
 {
-    struct client *client = context;
     struct server *server = client->server;
-    struct evbuffer *input = bufferevent_get_input(stream);
-    size_t length;
-    SCOPED_MEMORY char *request = evbuffer_readln(input, &length, EVBUFFER_EOL_CRLF);
-    const bool follows = request && !strcmp(request, REQUEST_EVENTS);
-    int error;
+    SCOPED_MEMORY char *request = TAKE(client->request);
+    const bool follows = !strcmp(request, REQUEST_EVENTS);
+    const int error = follows && server->followers == MAX_FOLLOWERS
+                          ? fail(-EBUSY, "%d clients are following events already", MAX_FOLLOWERS)
+                          : answer(client, request);
 
-    if (!request && evbuffer_get_length(input) < LONGEST_REQUEST)
-        return;
-    if (!request || strlen(request) != length)
-        error = fail(-EINVAL, "a request is one line of text, under %d bytes", LONGEST_REQUEST);
-    else if (follows && server->followers == MAX_FOLLOWERS)
-        error = fail(-EBUSY, "%d clients are following events already", MAX_FOLLOWERS);
-    else
-        error = answer(client, request);
     client->is_following = follows && !error;
     server->followers += client->is_following;
     end_request(client, error);
 }
 
-/* The oldest client that has asked nothing, or reads no answer, makes way for a new one. */
+/* One request a turn: several in a row could keep new connections from their rules for seconds. */
+static void on_turn(evutil_socket_t fd, short what, void *context)
+{
+    struct server *server = context;
+
+    list_each(client, &server->clients) {
+        if ((*client)->request) {
+            serve(*client);
+            timer_set(server->next_turn, 0);
+            return;
+        }
+    }
+}
+
+static void on_request(struct bufferevent *stream, void *context)
+{
+    struct client *client = context;
+    struct evbuffer *input = bufferevent_get_input(stream);
+    size_t length;
+    SCOPED_MEMORY char *request = evbuffer_readln(input, &length, EVBUFFER_EOL_CRLF);
+
+    if (!request && evbuffer_get_length(input) < LONGEST_REQUEST)
+        return;
+    bufferevent_disable(stream, EV_READ);
+    bufferevent_setcb(stream, NULL, NULL, on_trouble, client);
+    if (!request || strlen(request) != length) {
+        end_request(client, fail(-EINVAL, "a request is one line of text, under %d bytes",
+                                 LONGEST_REQUEST));
+        return;
+    }
+    client->request = TAKE(request);
+    timer_set(client->server->next_turn, 0);
+}
+
+/* The oldest client that does not follow events makes way for a new one. */
 static void make_room(struct server *server)
 {
     struct client **oldest = server->clients.items;
@@ -220,6 +249,7 @@ int server_open(struct event_base *loop, const char *path, request_handler *hand
         .listener = must(evconnlistener_new(loop, on_client, opened,
                                             LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0,
                                             take_fd(&fd))),
+        .next_turn = must(evtimer_new(loop, on_turn, opened)),
         .path = must(strdup(path)),
         .inode = status.st_ino,
         .handle = handle,
@@ -248,6 +278,7 @@ void server_close(struct server **server)
         drop(client);
     }
     evconnlistener_free(closing->listener);
+    event_free(closing->next_turn);
     free(closing->clients.items);
     free(closing->path);
 }

@@ -88,9 +88,8 @@ void packed_reader_fill(struct packed_reader *reader, struct evbuffer *buffer, s
     const struct packed_text *text = reader->text;
     struct evbuffer_iovec room = {0};
 
-    if (!text || evbuffer_get_length(buffer) >= size)
+    if (!text)
         return;
-    size -= evbuffer_get_length(buffer);
     evbuffer_reserve_space(buffer, (ev_ssize_t)(size + text->longest_line), &room, 1);
     for (room.iov_len = 0; room.iov_len < size && reader->place < text->used;) {
         const char *rest = text->bytes + reader->place + sizeof(uint16_t);

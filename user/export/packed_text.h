@@ -17,7 +17,7 @@ void packed_text_release(struct packed_text **text);
 /* The line ends with a newline, and has no other. */
 void packed_text_add(struct packed_text *text, const char *line, size_t length);
 
-/* As it is read. */
+/* Unpacked. */
 size_t packed_text_size(const struct packed_text *text);
 
 /* Zeroed, it is closed. */
@@ -31,5 +31,5 @@ struct packed_reader {
 struct packed_reader packed_reader_open(struct packed_text *text);
 void packed_reader_close(struct packed_reader *reader);
 
-/* Adds lines until the buffer has `size` bytes. Closes the reader after the last. */
+/* Adds lines until they come to `size` bytes. Closes the reader after the last. */
 void packed_reader_fill(struct packed_reader *reader, struct evbuffer *buffer, size_t size);
