@@ -44,12 +44,12 @@ def half_observe(n):
     return ", mode: observe" * (n < RULES / 2)
 
 
-def budgets():
+def budgets(count):
     def chain(first):
         return listed(lambda n: f"rule-{first + n + 1}", 32)
 
     return "budgets:\n" + "".join(f"- {{total: 5s, chain: [{chain(7 * n)}]}}\n"
-                                  for n in range(1000))
+                                  for n in range(count))
 
 
 # The valid ones are also reloaded, but for those with host names, which a daemon would look up.
@@ -66,7 +66,7 @@ RELOADED = {
     "400 rules share 1,000 commands": policy(
         port, 400, lambda n: ", commands: *shared",
         shared=f"{{{listed(lambda n: f'GET /api/{n}: 1s', 1000)}}}"),
-    "1,000 budgets of 32 hops": policy(port) + budgets(),
+    "1,000 budgets of 32 hops": policy(port) + budgets(1000),
 }
 CHECKED = {
     "10,000 host names, half observing": policy(lambda n: f"to: 'db-{n}.internal:5432'",
@@ -168,6 +168,10 @@ def time_policies(sandbox):
         path.write_text(text)
         rows.append([name, *measure(sandbox, "check", path, statuses=(0, 2 * (name in CHECKED))),
                      *(measure_reload(sandbox, text) if name in RELOADED else ("-", "-"))])
+    paths = [sandbox.directory / f"host-{n}.yaml" for n in range(HOSTS)]
+    for path in paths:
+        path.write_text(policy(port, 40) + budgets(2))
+    rows.append([f"{HOSTS:,} policies with budgets", *measure(sandbox, "check", *paths), "-", "-"])
     print_table(["policy", "check, CPU ms", "MB", "reload, CPU ms", "daemon's MB"], rows)
 
 

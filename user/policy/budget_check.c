@@ -10,19 +10,28 @@
 
 struct entry {
     const struct rule *rule;
-    const struct policy *policy;
+    size_t policy; /* its place among those that are checked together */
+};
+
+/* The rules of one name, which each host's policy may repeat. */
+struct namesakes {
+    const char *name;
+    const struct rule *first;
+    const struct rule *rival; /* one with other deadlines than the first, or NULL */
 };
 
 struct catalogue {
-    LIST(struct entry) entries; /* by name */
-    bool is_complete;           /* no rule is elsewhere */
+    LIST(struct entry) entries;       /* by name, then policy */
+    LIST(struct namesakes) namesakes; /* by name */
+    bool is_complete;                 /* no rule is elsewhere */
     unsigned suggestions;
 };
 
-static int by_name(const void *left, const void *right)
+static int by_name_and_policy(const void *left, const void *right)
 {
-    return strcmp(((const struct entry *)left)->rule->name,
-                  ((const struct entry *)right)->rule->name);
+    const struct entry *a = left, *b = right;
+
+    return strcmp(a->rule->name, b->rule->name) ?: COMPARE(a->policy, b->policy);
 }
 
 static const char *suggest(struct catalogue *catalogue, const char *typed)
@@ -31,8 +40,8 @@ static const char *suggest(struct catalogue *catalogue, const char *typed)
 
     if (catalogue->suggestions++ >= MOST_SUGGESTIONS)
         return NULL;
-    list_each(entry, &catalogue->entries)
-        list_append(&names, entry->rule->name);
+    list_each(namesakes, &catalogue->namesakes)
+        list_append(&names, namesakes->name);
     return nearest_name(typed, names.items, names.count);
 }
 
@@ -62,34 +71,52 @@ static bool have_same_deadlines(const struct rule *a, const struct rule *b)
            !memcmp(a->setting_ns, b->setting_ns, sizeof(a->setting_ns));
 }
 
-static void resolve(struct catalogue *catalogue, struct policy *policy, struct hop *hop)
+static void catalogue_fill(struct catalogue *catalogue, struct policy *const *policies,
+                           size_t count)
 {
-    const struct entry key = {&(struct rule){.name = hop->name}, NULL};
-    const struct entry *first = list_search(&catalogue->entries, &key, by_name);
-    const struct rule *rival = NULL;
+    struct namesakes *last = NULL;
 
-    if (!first) {
-        diagnose_unknown(catalogue, policy, hop);
-        return;
+    for (size_t i = 0; i < count; i++) {
+        list_each(rule, &policies[i]->rules)
+            list_append(&catalogue->entries, (struct entry){rule, i});
     }
-    while (first > catalogue->entries.items && !by_name(first - 1, &key))
-        first--;
-    for (const struct entry *entry = first;
-         entry < catalogue->entries.items + catalogue->entries.count && !by_name(entry, &key);
-         entry++) {
-        if (entry->policy == policy) {
-            hop->rule = entry->rule;
-            return;
+    list_sort(&catalogue->entries, by_name_and_policy);
+    list_each(entry, &catalogue->entries) {
+        const struct rule *rule = entry->rule;
+
+        if (!last || strcmp(last->name, rule->name) != 0) {
+            list_append(&catalogue->namesakes, (struct namesakes){rule->name, rule, NULL});
+            last = &catalogue->namesakes.items[catalogue->namesakes.count - 1];
+        } else if (!have_same_deadlines(last->first, rule)) {
+            last->rival = rule;
         }
-        rival = have_same_deadlines(first->rule, entry->rule) ? rival : entry->rule;
     }
-    if (rival)
+}
+
+static void catalogue_free(struct catalogue *catalogue)
+{
+    free(catalogue->entries.items);
+    free(catalogue->namesakes.items);
+}
+
+static void resolve(struct catalogue *catalogue, struct policy *policy, size_t place,
+                    struct hop *hop)
+{
+    const struct entry key = {&(struct rule){.name = hop->name}, place};
+    const struct entry *own = list_search(&catalogue->entries, &key, by_name_and_policy);
+    const struct namesakes *all = list_search(&catalogue->namesakes, &hop->name, text_compare);
+
+    if (own)
+        hop->rule = own->rule;
+    else if (!all)
+        diagnose_unknown(catalogue, policy, hop);
+    else if (all->rival)
         diagnose_error(&policy->diagnostics, hop->position,
                        "'%s' could be the rule at %s:%u or the one at %s:%u; rename one", hop->name,
-                       first->rule->position.file, first->rule->position.line, rival->position.file,
-                       rival->position.line);
+                       all->first->position.file, all->first->position.line,
+                       all->rival->position.file, all->rival->position.line);
     else
-        hop->rule = first->rule;
+        hop->rule = all->first;
 }
 
 static char *describe_misfit(const struct budget *budget, const struct hop *hop)
@@ -170,11 +197,11 @@ bool budget_is_resolved(const struct budget *budget)
     return budget->chain.count;
 }
 
-static void check_policy(struct catalogue *catalogue, struct policy *policy)
+static void check_policy(struct catalogue *catalogue, struct policy *policy, size_t place)
 {
     list_each(budget, &policy->budgets) {
         list_each(hop, &budget->chain)
-            resolve(catalogue, policy, hop);
+            resolve(catalogue, policy, place, hop);
         if (budget_is_resolved(budget) && !budget_fits(budget))
             diagnose_misfits(policy, budget);
     }
@@ -183,16 +210,12 @@ static void check_policy(struct catalogue *catalogue, struct policy *policy)
 
 static void check_all(struct policy *const *policies, size_t count, bool is_complete)
 {
-    SCOPED_MEMORY struct catalogue catalogue = {.is_complete = is_complete};
+    SCOPED(catalogue_free) struct catalogue catalogue = {.is_complete = is_complete};
 
-    for (size_t i = 0; i < count; i++) {
-        list_each(rule, &policies[i]->rules)
-            list_append(&catalogue.entries, (struct entry){rule, policies[i]});
-    }
-    list_sort(&catalogue.entries, by_name);
+    catalogue_fill(&catalogue, policies, count);
     for (size_t i = 0; i < count; i++) {
         if (!policies[i]->diagnostics.errors)
-            check_policy(&catalogue, policies[i]);
+            check_policy(&catalogue, policies[i], i);
     }
 }
 
