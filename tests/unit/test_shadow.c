@@ -52,3 +52,22 @@ TEST(long_lists_are_compared_to_their_end)
     CU_ASSERT_EQUAL_FATAL(policy->diagnostics.all.count, 1);
     CU_ASSERT_EQUAL(policy->diagnostics.all.items->rule, 2);
 }
+
+TEST(thousands_of_ports_beside_thousands_of_addresses_are_compared_in_full)
+{
+    SCOPED_MEMORY char *ports = NULL;
+    SCOPED_MEMORY char *addresses = NULL;
+
+    for (int i = 1; i <= 8000; i++) {
+        text_append(&ports, "':%d',", i);
+        text_append(&addresses, "10.0.%d.%d,", i >> 8, i & 255);
+    }
+
+    SCOPED(policy_free)
+    struct policy *policy =
+        policy_from("defaults: {ack: 1s}\nrules: [match: {to: [%s]}, match: {to: [%s]},"
+                    "{match: {to: ':9000'}, mode: observe}]",
+                    ports, addresses);
+
+    CU_ASSERT_EQUAL(policy->diagnostics.all.count, 0);
+}

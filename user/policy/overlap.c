@@ -8,8 +8,9 @@
 
 /* A longer pattern is only known to cover itself: comparing two takes their lengths' product. */
 #define LONGEST_COMPARED 4096
-#define WORK_OF_OVERLAP 32 /* which bounds their memory */
+#define WORK_OF_OVERLAP 8 /* which bounds their memory */
 #define PORT_BITS 16
+#define OBSERVED (1 << PORT_BITS) /* in a key: what some rule observes is filed twice */
 
 /* For finding the values that could cover one. Each is filed as a rule of its own would be. */
 struct finder {
@@ -28,12 +29,14 @@ static int by_value(const void *left, const void *right)
                         : strcmp(a->pattern->text, b->pattern->text);
 }
 
-static struct match_value *add_value(struct match_values *values, struct match_value wanted)
+static struct match_value *add_value(struct match_values *values, struct match_value wanted,
+                                     uint32_t rule, enum mode mode)
 {
-    const uint32_t rule = wanted.first_rule;
     struct match_value **value = must(tsearch(&wanted, &values->tree, by_value));
 
     if (*value == &wanted) {
+        wanted.first_rule = rule;
+        wanted.first_observer = NO_RULE;
         *value = memcpy(must(malloc(sizeof(wanted))), &wanted, sizeof(wanted));
         list_append(&values->all, *value);
     }
@@ -43,6 +46,11 @@ static struct match_value *add_value(struct match_values *values, struct match_v
     if (!rules->count || rules->items[rules->count - 1].index != rule / 64)
         list_append(rules, (struct rule_word){rule / 64, 0});
     rules->items[rules->count - 1].bits |= 1ULL << rule % 64;
+    (*value)->last_rule = rule;
+    if (mode == MODE_OBSERVE && (*value)->first_observer == NO_RULE)
+        (*value)->first_observer = rule;
+    if (mode == MODE_ENFORCE)
+        (*value)->last_enforcer = rule;
     return *value;
 }
 
@@ -53,12 +61,16 @@ void match_values_add(struct match_values *values, const struct rule *rule, uint
     static struct destination anything = {.text = "", .networks = {&everywhere, 1, 1}};
     const destination_list listed = rule->to.count ? rule->to : (destination_list){&anything, 1, 1};
 
-    list_each(pattern, &rule->patterns)
-        list_append(own, add_value(values, (struct match_value){pattern->selector, pattern,
-                                                                .first_rule = index}));
-    list_each(to, &listed)
-        list_append(
-            own, add_value(values, (struct match_value){MATCH_TO, .to = to, .first_rule = index}));
+    list_each(pattern, &rule->patterns) {
+        const struct match_value value = {pattern->selector, .pattern = pattern};
+
+        list_append(own, add_value(values, value, index, rule->mode));
+    }
+    list_each(to, &listed) {
+        const struct match_value value = {MATCH_TO, .to = to};
+
+        list_append(own, add_value(values, value, index, rule->mode));
+    }
 }
 
 void match_values_free(struct match_values *values)
@@ -71,12 +83,20 @@ void match_values_free(struct match_values *values)
     tdestroy(values->tree, free);
 }
 
+static void note_one_way(struct finder *finder, struct match_value *value, struct overlap overlap)
+{
+    if (overlap.is_covered ? overlap.other->first_rule >= value->last_rule
+                           : overlap.other->first_observer >= value->last_enforcer)
+        return;
+    list_append(&value->overlaps, overlap);
+    finder->work_left -= WORK_OF_OVERLAP;
+}
+
 static void note_overlap(struct finder *finder, struct match_value *narrow,
                          struct match_value *wide, bool is_covered)
 {
-    list_append(&narrow->overlaps, (struct overlap){wide, is_covered});
-    list_append(&wide->overlaps, (struct overlap){narrow, false});
-    finder->work_left -= WORK_OF_OVERLAP;
+    note_one_way(finder, narrow, (struct overlap){wide, is_covered});
+    note_one_way(finder, wide, (struct overlap){narrow, false});
 }
 
 /* The names of a process that fits the pattern, and that only a pattern as wide would fit. */
@@ -124,7 +144,7 @@ static uint64_t key_of(const struct destination *to, uint8_t prefix, uint16_t po
                              : to->host_name ? to->host_hash
                                              : index_key_of_network(to->networks.items, prefix);
 
-    return address << PORT_BITS | port;
+    return address << (PORT_BITS + 1) | port;
 }
 
 static uint8_t prefix_of(const struct destination *to)
@@ -148,10 +168,14 @@ static void compare_between(struct finder *finder, struct match_value *narrow, u
     }
 }
 
+/* A bare address meets every bare port, so mere overlaps are sought only where one side observes.
+ */
 static void compare_destination(struct finder *finder, struct match_value *narrow)
 {
     const struct destination *to = narrow->to;
+    const bool observes = narrow->first_observer != NO_RULE;
     const uint16_t first = MAX(to->first_port - finder->widest_range, 1);
+    const uint16_t last = to->last_port ?: UINT16_MAX;
 
     list_each(prefix, &finder->by_address.prefixes) {
         if (*prefix > prefix_of(to) || (to->host_name && *prefix % ADDRESS_BITS))
@@ -160,7 +184,11 @@ static void compare_destination(struct finder *finder, struct match_value *narro
         const uint64_t any_port = key_of(to, *prefix, 0);
 
         compare_between(finder, narrow, any_port, any_port);
-        compare_between(finder, narrow, any_port | first, any_port | (to->last_port ?: UINT16_MAX));
+        compare_between(finder, narrow, any_port | first,
+                        any_port | (observes ? last : to->first_port));
+        if (!observes && to->first_port < last)
+            compare_between(finder, narrow, any_port | OBSERVED | (to->first_port + 1),
+                            any_port | OBSERVED | last);
     }
 }
 
@@ -168,9 +196,11 @@ static void file_destinations(struct finder *finder)
 {
     for (uint32_t i = 0; i < finder->destinations.count; i++) {
         const struct destination *to = finder->destinations.items[i]->to;
+        const uint64_t key = key_of(to, prefix_of(to), to->first_port);
 
-        list_append(&finder->by_address.entries,
-                    (struct index_entry){key_of(to, prefix_of(to), to->first_port), i});
+        list_append(&finder->by_address.entries, (struct index_entry){key, i});
+        if (finder->destinations.items[i]->first_observer != NO_RULE)
+            list_append(&finder->by_address.entries, (struct index_entry){key | OBSERVED, i});
         index_note_prefix(&finder->by_address, prefix_of(to));
         finder->widest_range = MAX(finder->widest_range, to->last_port - to->first_port);
     }

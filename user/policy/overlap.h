@@ -19,9 +19,10 @@ struct match_value {
     int key;
     const struct name *pattern;   /* for a selector */
     const struct destination *to; /* for MATCH_TO */
-    uint32_t first_rule;
-    LIST(struct rule_word) rules;  /* that list it */
-    LIST(struct overlap) overlaps; /* with the others */
+    uint32_t first_rule, last_rule;
+    uint32_t first_observer, last_enforcer; /* NO_RULE and 0 when there is none */
+    LIST(struct rule_word) rules;           /* that list it */
+    LIST(struct overlap) overlaps;          /* only those that could lead to a warning */
 };
 
 typedef LIST(struct match_value *) match_value_list;

@@ -4,7 +4,7 @@
 
 /* In comparisons of two values. */
 #define QUICK_WORK 2000000
-#define THOROUGH_WORK 100000000
+#define THOROUGH_WORK 60000000
 
 #define RULE_WORDS ((MAX_RULES + 63) / 64)
 #define WORDS_TO_A_COMPARISON 8
