@@ -133,11 +133,11 @@ def peak_mb(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) >> 10
 
 
-def measure(sandbox, *arguments, statuses=(0,)):
+def measure(sandbox, *arguments, statuses=(0,), runs=RUNS):
     """A command's CPU time in milliseconds, and its peak memory in megabytes."""
     report, times = sandbox.directory / "memory", []
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-    for _ in range(RUNS):
+    for _ in range(runs):
         # A child of this process would start with its peak.
         argv = map(str, ["time", "-qf", "%M", "-o", report, CURFEW, *arguments])
         with sandbox.entered():
@@ -184,7 +184,7 @@ def time_reports(sandbox):
              "--html --suggest": ["--html", sandbox.directory / "report.html",
                                   "--suggest", sandbox.directory / "suggested.yaml"]}
     try:
-        rows = [[name, *measure(sandbox, *audit, *flags)] for name, flags in forms.items()]
+        rows = [[name, *measure(sandbox, *audit, *flags, runs=1)] for name, flags in forms.items()]
     finally:
         server.shutdown()
         server.server_close()

@@ -8,7 +8,7 @@
 
 /* A longer pattern is only known to cover itself: comparing two takes their lengths' product. */
 #define LONGEST_COMPARED 4096
-#define WORK_OF_OVERLAP 8 /* which bounds their memory */
+#define WORK_OF_OVERLAP 16 /* which bounds their memory */
 #define PORT_BITS 16
 #define OBSERVED (1 << PORT_BITS) /* in a key: what some rule observes is filed twice */
 

@@ -1,5 +1,4 @@
-/* The different values that a policy's rules give the keys of `match`, and which of them overlap.
- */
+/* The different values that rules give the keys of `match`, and which of them overlap. */
 #pragma once
 
 #include "policy/rule.h"
@@ -32,8 +31,7 @@ struct match_values {
     void *tree;
 };
 
-/* Takes rules in order. `own` gets the rule's values, by key; with no `to`, it has every address.
- */
+/* Takes rules in order. `own` gets the rule's values, by key. No `to` counts as every address. */
 void match_values_add(struct match_values *values, const struct rule *rule, uint32_t index,
                       match_value_list *own);
 

@@ -3,8 +3,8 @@
 #include "policy/overlap.h"
 
 /* In comparisons of two values. */
-#define QUICK_WORK 2000000
-#define THOROUGH_WORK 60000000
+#define QUICK_WORK 3000000
+#define THOROUGH_WORK 120000000
 
 #define RULE_WORDS ((MAX_RULES + 63) / 64)
 #define WORDS_TO_A_COMPARISON 8
