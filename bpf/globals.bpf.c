@@ -22,6 +22,9 @@ bool rules_select_processes, is_measuring, has_guards;
 __u64 guards_act_until; /* so that they refuse nothing while curfew is frozen */
 __u64 counters[COUNTERS];
 
+/* A read of these would never end. User space tells one more by where an iterator gets stuck. */
+__u32 stalled_pids[MAX_STALLED], pid_being_read;
+
 /* It will look at its ring within a millisecond, so spare it the interrupt of a wake-up. */
 bool aborter_is_busy;
 __u32 expiring_core; /* where the latest timer woke it */

@@ -90,6 +90,7 @@ extern __u32 expiring_core;
 extern bool aborter_is_busy;
 extern __u64 guards_act_until;
 extern __u32 harvests;
+extern __u32 stalled_pids[MAX_STALLED], pid_being_read;
 extern bool rules_select_processes, is_measuring, has_guards;
 extern __u64 counters[COUNTERS];
 extern struct abort_request abort_requests[ABORT_BATCH];

@@ -55,6 +55,19 @@ static __always_inline void describe_owner(const struct task_struct *task, struc
                               BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
 }
 
+/* For an iterator to ask before it reads a task's memory. */
+static __always_inline bool may_read_memory(const struct task_struct *task)
+{
+    const __u32 pid = visible_id(task->group_leader);
+
+    for (int i = 0; i < MAX_STALLED; i++) {
+        if (stalled_pids[i] == pid)
+            return false;
+    }
+    STORE(pid_being_read, pid);
+    return true;
+}
+
 /* `other` is NULL for the current task. */
 static __always_inline __u32 hash_title(const struct task_struct *task, struct task_struct *other)
 {

@@ -56,7 +56,7 @@ int list_forecasts(const struct bpf_iter__task *item)
     struct forecast_row row = {};
 
     if (!task || task->pid != task->tgid || !task->mm || !is_selected(task) ||
-        !forecast_reserve(task->tgid))
+        !may_read_memory(task) || !forecast_reserve(task->tgid))
         return 0;
     describe_owner(task, &row.owner);
     fill_terms_key(task, task, &row.key);

@@ -108,7 +108,7 @@ int find_blocked_threads(const struct bpf_iter__task *item)
                              .exec_count = task->group_leader->self_exec_id,
                              .sleeps = task->nvcsw};
 
-    if (!is_receive_call(number))
+    if (!is_receive_call(number) || (is_poll_call(number) && !may_read_memory(task)))
         return 0;
     row.socket_address = socket_behind_file(receive_call_file(task, registers, number, task));
     if (!row.socket_address)

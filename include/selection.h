@@ -7,6 +7,7 @@
 
 #define MAX_PROCESSES 65536
 #define MAX_SOCKETS 131072
+#define MAX_STALLED 64 /* processes whose memory is not to be read */
 
 /* All that a rule can select by. A change to any of it makes the kernel ask again. */
 struct terms_key {

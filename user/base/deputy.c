@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -9,11 +10,18 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <string.h>
 
 #define MAX_STUCK 64
 
+/* Counted in looks, not by the clock, which would run on while curfew is frozen. */
+#define LOOK_EVERY_NS (10 * NS_PER_MS)
+#define MOST_LOOKS_UNMOVED 10
+#define MOST_LOOKS_ASLEEP 100
+
 struct deputy {
     pthread_t thread;
+    _Atomic pid_t tid; /* 0 until it has run */
     sem_t asked, done;
     struct deputy_job job;
     atomic_bool is_decided; /* by whichever comes first: the job's end, or the caller's patience */
@@ -25,6 +33,7 @@ static void *serve(void *context)
 {
     struct deputy *deputy = context;
 
+    deputy->tid = gettid();
     for (;;) {
         if (sem_wait(&deputy->asked))
             continue;
@@ -35,7 +44,7 @@ static void *serve(void *context)
             break;
         sem_post(&deputy->done);
     }
-    deputy->job.release(deputy->job.context);
+    deputy->job.clean_up(deputy->job.context);
     free(deputy);
     stuck--;
     pthread_detach(pthread_self());
@@ -60,36 +69,58 @@ static struct deputy *start(void)
     return refusal ? NULL : TAKE(deputy);
 }
 
-/* False when the deputy has been given up, and is no longer the caller's to touch. */
-static bool await_job(struct deputy *deputy, uint64_t until_ns)
+/* With no descriptor to ask with, it counts as asleep. */
+static bool is_asleep(const struct deputy *deputy)
 {
+    SCOPED_MEMORY char *status = deputy->tid ? process_read(deputy->tid, "status", NULL) : NULL;
+
+    return deputy->tid && !(status && strstr(status, "\nState:\tR"));
+}
+
+static bool ends_soon(struct deputy *deputy)
+{
+    const uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + LOOK_EVERY_NS;
     const struct timespec until = {until_ns / NS_PER_S, until_ns % NS_PER_S};
 
-    while (sem_clockwait(&deputy->done, CLOCK_MONOTONIC, &until)) {
-        if (errno == ETIMEDOUT && !atomic_exchange(&deputy->is_decided, true))
+    return !sem_clockwait(&deputy->done, CLOCK_MONOTONIC, &until);
+}
+
+/* False when the deputy has been given up, and is no longer the caller's to touch. */
+static bool await_job(struct deputy *deputy)
+{
+    unsigned looks_asleep = 0, looks_unmoved = 0;
+    uint64_t used_ns = 0;
+    clockid_t clock;
+
+    pthread_getcpuclockid(deputy->thread, &clock);
+    while (!ends_soon(deputy)) {
+        const uint64_t earlier_ns = used_ns;
+
+        if (!is_asleep(deputy))
+            continue;
+        used_ns = clock_ns(clock);
+        looks_unmoved = used_ns == earlier_ns ? looks_unmoved + 1 : 1;
+        if ((++looks_asleep >= MOST_LOOKS_ASLEEP || looks_unmoved >= MOST_LOOKS_UNMOVED) &&
+            !atomic_exchange(&deputy->is_decided, true))
             return false;
     }
     return true;
 }
 
-int deputy_run(struct deputy **deputy, struct deputy_job job, uint64_t patience_ns)
+int deputy_run(struct deputy **deputy, struct deputy_job job)
 {
     if (!*deputy && stuck < MAX_STUCK)
         *deputy = start();
-    if (!*deputy) {
-        job.release(job.context);
+    if (!*deputy)
         return -EAGAIN;
-    }
     (*deputy)->job = job;
     (*deputy)->is_decided = false;
     sem_post(&(*deputy)->asked);
-    if (!await_job(*deputy, clock_ns(CLOCK_MONOTONIC) + patience_ns)) {
-        stuck++;
-        *deputy = NULL;
-        return -ETIMEDOUT;
-    }
-    job.release(job.context);
-    return 0;
+    if (await_job(*deputy))
+        return 0;
+    stuck++;
+    *deputy = NULL;
+    return -ETIMEDOUT;
 }
 
 void deputy_free(struct deputy **deputy)

@@ -85,19 +85,30 @@ static void drop_former_policy(void *context)
     malloc_trim(0);
 }
 
-/* They stay on, since a socket that has timed out may outlast the policy. */
-static void hook_errors_for(struct engine *engine, const struct policy *policy)
+static bool enforces(const struct policy *policy)
 {
     list_each(rule, &policy->rules) {
-        if (rule->mode != MODE_ENFORCE || engine->has_tried_error_hooks)
-            continue;
-
-        const int error = kernel_hook_errors(engine->kernel);
-
-        engine->has_tried_error_hooks = true;
-        if (error && error != -EOPNOTSUPP)
-            say("warning: %s; timeouts will read as ECONNABORTED", failure_text());
+        if (rule->mode == MODE_ENFORCE)
+            return true;
     }
+    return false;
+}
+
+/* They stay on, since a socket that has timed out may outlast the policy. */
+static int hook_errors_for(struct engine *engine, const struct policy *policy)
+{
+    if (engine->has_tried_error_hooks || !enforces(policy) ||
+        !bpf_program__autoload(engine->kernel->progs.on_receive))
+        return 0;
+
+    const int error = kernel_hook_errors(engine->kernel);
+
+    if (is_shortage(error))
+        return error;
+    engine->has_tried_error_hooks = true;
+    if (error && error != -EOPNOTSUPP)
+        say("warning: %s; timeouts will read as ECONNABORTED", failure_text());
+    return 0;
 }
 
 /* These tax calls that have nothing to do with curfew, so they are on only when used. */
@@ -110,8 +121,7 @@ static int set_optional_hooks(struct engine *engine, const struct policy *policy
         policy_uses(policy, DEADLINE_CONNECT) || policy_uses(other, DEADLINE_CONNECT);
     const bool stacks = policy->needs_stacks || other->needs_stacks;
 
-    hook_errors_for(engine, policy);
-    return kernel_hook_syscalls(engine->kernel, reads)
+    return hook_errors_for(engine, policy) ?: kernel_hook_syscalls(engine->kernel, reads)
                ?: cgroups_hook_getsockopt(&engine->cgroups, connects) ?: captures_set(engine, stacks);
 }
 
@@ -133,6 +143,9 @@ int engine_set_policy(struct engine *engine, struct policy **policy, struct cove
     error = error ?: stock_take(engine, &stock);
     if (error) {
         set_optional_hooks(engine, in_force, in_force);
+        /* The new generation has voided the forecasts. */
+        if (engine->kernel->bss->has_guards)
+            upkeep_owe(&engine->upkeep, NEW_MODE);
         return error;
     }
     /* The former ones go when this returns, and no socket has their terms any more. */

@@ -1,7 +1,9 @@
 #include "engine/facts.h"
 
+#include "base/failure.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "engine/stalls.h"
 
 #include <limits.h>
 #include <string.h>
@@ -33,21 +35,31 @@ static bool add_exe(name_list *names, pid_t pid)
     return true;
 }
 
-/* `selector` is also the name of its file. */
-static bool add_file(name_list *names, enum selector selector, pid_t pid)
+static bool add_comm(name_list *names, pid_t pid)
 {
     size_t size = 0;
-    SCOPED_MEMORY char *text = process_read(pid, selector_key(selector), &size);
+    SCOPED_MEMORY char *text = process_read(pid, "comm", &size);
 
     if (!text || !size)
         return false;
-    size -= selector == SELECT_COMM; /* its newline */
+    text[size - 1] = '\0'; /* its newline */
+    names_add(names, SELECT_COMM, text);
+    return true;
+}
+
+static bool add_cmdline(name_list *names, pid_t pid)
+{
+    size_t size = 0;
+    SCOPED_MEMORY char *text = stalls_read_cmdline(pid, &size);
+
+    if (!text || !size)
+        return false;
     while (size && !text[size - 1])
         size--;
     text[size] = '\0';
     for (char *gap; (gap = memchr(text, '\0', size));)
         *gap = ' ';
-    names_add(names, selector, text);
+    names_add(names, SELECT_CMDLINE, text);
     return true;
 }
 
@@ -104,7 +116,7 @@ static void keep_labels(struct labels *slot, const struct owner *owner, const na
 {
     size_t size = 0;
     SCOPED_MEMORY char *words =
-        strcmp(owner->exe, "java") ? NULL : process_read(owner->pid, "cmdline", &size);
+        strcmp(owner->exe, "java") ? NULL : stalls_read_cmdline(owner->pid, &size);
     char *calls_as = slot->owner.pid == owner->pid && slot->owner.start_ns == owner->start_ns
                          ? TAKE(slot->calls_as)
                          : NULL;
@@ -130,8 +142,8 @@ static bool read_names(const struct policy *policy, const struct owner *owner,
     if (wanted & BIT(SELECT_PID) && owner->start_ns <= policy->loaded_ns)
         add_number(names, SELECT_PID, pid);
     return (!(wanted & BIT(SELECT_EXE)) || add_exe(names, pid)) &&
-           (!(wanted & BIT(SELECT_COMM)) || add_file(names, SELECT_COMM, pid)) &&
-           (!(wanted & BIT(SELECT_CMDLINE)) || add_file(names, SELECT_CMDLINE, pid)) &&
+           (!(wanted & BIT(SELECT_COMM)) || add_comm(names, pid)) &&
+           (!(wanted & BIT(SELECT_CMDLINE)) || add_cmdline(names, pid)) &&
            (!(wanted & BIT(SELECT_USER)) ||
             add_number(names, SELECT_USER, process_status_field(pid, "Uid", 1))) &&
            (add_cgroup(names, pid) || !(wanted & FROM_CGROUP));
@@ -147,10 +159,12 @@ const name_list *facts_names(struct facts *facts, const struct policy *policy,
     const uint64_t memo = hash_bytes(0, question, sizeof(question));
     bool is_theirs;
 
-    if (memo != facts->memo) {
+    if (memo != facts->memo || facts->is_held_up) {
         names_free(&facts->names);
         facts->memo = memo;
+        errno = 0;
         facts->is_readable = read_names(policy, owner, key, &facts->names);
+        facts->is_held_up = !facts->is_readable && (errno == EAGAIN || is_shortage(-errno));
         if (names_find(&facts->names, SELECT_CGROUP))
             keep_labels(slot_of(facts, owner, &is_theirs), owner, &facts->names);
     }

@@ -1,5 +1,5 @@
 /* Telling the kernel in advance which guard each process would get for which address. */
-#include "engine/iterator.h"
+#include "engine/stalls.h"
 #include "engine/state.h"
 
 #include <string.h>
@@ -117,7 +117,7 @@ void forecast_all(struct engine *engine)
     forecast_newcomers(engine);
     /* Without one, a process's first connection is judged a moment later. */
     if (!engine->ledger.policy->guarded.count ||
-        iterator_list(engine->kernel->progs.list_forecasts, &rows))
+        stalls_list(engine->kernel, engine->kernel->progs.list_forecasts, &rows))
         return;
     list_each(row, &rows)
         forecast_process(engine, &row->owner, &row->key);

@@ -21,7 +21,7 @@ int iterator_open(const struct bpf_program *iterator)
     return output < 0 ? fail_errno("cannot start %s", bpf_program__name(iterator)) : output;
 }
 
-int iterator_drain(int output, size_t row_size, row_visitor *visit, void *context)
+static int drain(int output, size_t row_size, row_visitor *visit, void *context)
 {
     SCOPED_MEMORY char *rows = must(malloc(ROWS_PER_READ * row_size));
 
@@ -35,7 +35,7 @@ int iterator_drain(int output, size_t row_size, row_visitor *visit, void *contex
     return 0;
 }
 
-static int explain(const struct bpf_program *iterator, int error)
+int iterator_explain(const struct bpf_program *iterator, int error)
 {
     return error ? fail(error, "cannot read from %s: %s", bpf_program__name(iterator),
                         strerror(-error))
@@ -48,7 +48,7 @@ int iterator_visit(const struct bpf_program *iterator, size_t row_size, row_visi
     SCOPED_FD const int output = iterator_open(iterator);
 
     return output < 0 ? output
-                      : explain(iterator, iterator_drain(output, row_size, visit, context));
+                      : iterator_explain(iterator, drain(output, row_size, visit, context));
 }
 
 static void keep_row(void *context, const void *row)
@@ -59,15 +59,23 @@ static void keep_row(void *context, const void *row)
     memcpy(rows->bytes + rows->count++ * rows->row_size, row, rows->row_size);
 }
 
-int iterator_collect(const struct bpf_program *iterator, size_t row_size, void **rows,
-                     size_t *count)
+int iterator_read(int output, size_t row_size, void **rows, size_t *count)
 {
     SCOPED_MEMORY struct rows kept = {.row_size = row_size};
-    const int error = iterator_visit(iterator, row_size, keep_row, &kept);
+    const int error = drain(output, row_size, keep_row, &kept);
 
     if (error)
         return error;
     *rows = TAKE(kept.bytes);
     *count = kept.count;
     return 0;
+}
+
+int iterator_collect(const struct bpf_program *iterator, size_t row_size, void **rows,
+                     size_t *count)
+{
+    SCOPED_FD const int output = iterator_open(iterator);
+
+    return output < 0 ? output
+                      : iterator_explain(iterator, iterator_read(output, row_size, rows, count));
 }

@@ -5,13 +5,7 @@
 
 typedef void row_visitor(void *context, const void *row);
 
-/* Returns a descriptor for iterator_drain(). Nothing runs before that. */
-int iterator_open(const struct bpf_program *iterator);
-
-/* Runs it to its end, holding few rows at a time. `visit` may be NULL. Leaves no sentence. */
-int iterator_drain(int output, size_t row_size, row_visitor *visit, void *context);
-
-/* Both of those. */
+/* Holds few rows at a time. `visit` may be NULL. */
 int iterator_visit(const struct bpf_program *iterator, size_t row_size, row_visitor *visit,
                    void *context);
 
@@ -27,3 +21,8 @@ int iterator_collect(const struct bpf_program *iterator, size_t row_size, void *
 
 #define iterator_list(iterator, list)                                                              \
     iterator_collect(iterator, sizeof(*(list)->items), (void **)&(list)->items, &(list)->count)
+
+/* The steps of iterator_collect(). The second runs the program, and any thread may take it. */
+int iterator_open(const struct bpf_program *iterator);
+int iterator_read(int output, size_t row_size, void **rows, size_t *count);
+int iterator_explain(const struct bpf_program *iterator, int error);

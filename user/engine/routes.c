@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "engine/iterator.h"
 #include "engine/sock_diag.h"
+#include "engine/stalls.h"
 
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -43,6 +44,32 @@ static bool is_namespace(int directory, const char *path, const struct whereabou
     return !fstatat(directory, path, &status, AT_EMPTY_PATH) && status.st_ino == where->netns_inode;
 }
 
+struct borrowing {
+    pid_t holder;
+    int fd;
+    int namespace; /* of the socket, or an error */
+};
+
+/* This waits for an exec to end, and closing the copy may linger, or flush a file on a hung mount.
+ */
+static void borrow(void *data)
+{
+    struct borrowing *borrowing = data;
+    SCOPED_FD const int process = pidfd_open(borrowing->holder, 0);
+    SCOPED_FD const int copy = process < 0 ? -1 : pidfd_getfd(process, borrowing->fd, 0);
+
+    borrowing->namespace = copy < 0 ? -1 : ioctl(copy, SIOCGSKNS);
+    /* Since the survey the descriptor may have been closed or reused, or the process reaped. */
+    if (borrowing->namespace < 0)
+        borrowing->namespace =
+            errno == EBADF || errno == ENOTTY || errno == EINVAL ? -ENOENT : -errno;
+}
+
+static void give_back(void *borrowing)
+{
+    release_fd(&((struct borrowing *)borrowing)->namespace);
+}
+
 static int open_namespace(const struct whereabouts *where, pid_t holder, int fd)
 {
     SCOPED_MEMORY char *path = text_format("/proc/%d/ns/net", holder);
@@ -57,13 +84,13 @@ static int open_namespace(const struct whereabouts *where, pid_t holder, int fd)
     if (fd < 0)
         return -ENOENT;
 
-    SCOPED_FD const int process = pidfd_open(holder, 0);
-    SCOPED_FD const int copy = process < 0 ? -1 : pidfd_getfd(process, fd, 0);
-    SCOPED_FD int sockets = copy < 0 ? -1 : ioctl(copy, SIOCGSKNS);
+    struct borrowing borrowing = {holder, fd, -1};
+    const int stall =
+        stalls_inquire(holder, (struct inquiry){borrow, give_back, &borrowing, sizeof(borrowing)});
+    SCOPED_FD int sockets = stall ?: borrowing.namespace;
 
-    /* Since the survey the descriptor may have been closed or reused, or the process reaped. */
     if (sockets < 0)
-        return errno == EBADF || errno == ENOTTY || errno == EINVAL ? -ENOENT : -errno;
+        return sockets;
     return is_namespace(sockets, "", where) ? take_fd(&sockets) : -ENOENT;
 }
 

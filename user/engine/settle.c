@@ -7,6 +7,12 @@
 
 const struct terms untracked_terms = {.mode = MODE_UNTRACKED, .rule.index = NO_RULE};
 
+struct terms pending_terms(const struct rule_reference *so_far)
+{
+    return (struct terms){.mode = MODE_PENDING,
+                          .rule = {.host_hash = so_far->host_hash, .stack = so_far->stack}};
+}
+
 struct guard_reference settle_guard(struct engine *engine, const struct rule *rule,
                                     const struct owner *owner)
 {
@@ -95,12 +101,17 @@ bool settle_renew(struct engine *engine, const struct record_head *socket, struc
     return true;
 }
 
-void settle_give_up(struct engine *engine)
+void settle_warn(struct engine *engine)
 {
-    kernel_count(engine->kernel, COUNTER_UNTRACKED);
     if (!engine->has_said_unreachable)
         say("warning: %s; some connections get no deadlines", failure_text());
     engine->has_said_unreachable = true;
+}
+
+void settle_give_up(struct engine *engine)
+{
+    kernel_count(engine->kernel, COUNTER_UNTRACKED);
+    settle_warn(engine);
 }
 
 bool settle_has_route(struct engine *engine, int diag)
@@ -123,9 +134,9 @@ bool settle_apply(const struct engine *engine, __u64 cookie, const struct terms 
  */
 static void leave_to_survey(struct engine *engine, const struct record_head *socket, __u32 stack)
 {
-    const struct terms pending = {.mode = MODE_PENDING,
-                                  .rule = {.host_hash = socket->rule.host_hash, .stack = stack}};
+    struct terms pending = pending_terms(&socket->rule);
 
+    pending.rule.stack = stack;
     if (settle_apply(engine, socket->cookie, socket->owner.pid ? &pending : &untracked_terms) &&
         socket->owner.pid)
         chore_request(&engine->rescan);
@@ -180,7 +191,9 @@ void settle_notice(struct engine *engine, const struct notice *notice,
     struct terms terms;
 
     if (!answer(engine, notice, capture, &terms)) {
-        leave_to_survey(engine, socket, socket->rule.stack);
+        /* Otherwise the socket's timer asks again. */
+        if (!engine->facts.is_held_up)
+            leave_to_survey(engine, socket, socket->rule.stack);
     } else if (terms.mode == MODE_UNTRACKED || (terms.mode == MODE_PENDING && capture)) {
         settle_apply(engine, socket->cookie, &terms);
     } else if (terms.mode != MODE_PENDING) {

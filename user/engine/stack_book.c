@@ -5,6 +5,7 @@
 
 #define CROWDED_BYTES (2 << 20)
 #define MAX_BYTES (64 << 20)
+#define MAX_BYTES_OF_ONE (16 << 20)
 
 static int by_id(const void *left, const void *right)
 {
@@ -30,8 +31,8 @@ static size_t bytes_of(const struct stack *stack)
     return bytes;
 }
 
-const struct stack *stack_book_enter(struct stack_book *book, const frame_list *frames,
-                                     bool is_partial)
+const struct stack *stack_book_enter(struct stack_book *book, uint32_t pid,
+                                     const frame_list *frames, bool is_partial)
 {
     SCOPED_MEMORY struct name *borrowed = must(calloc(frames->count + 1, sizeof(*borrowed)));
     const struct stack key = {.frames = {borrowed, frames->count, 0}, .is_partial = is_partial};
@@ -45,18 +46,25 @@ const struct stack *stack_book_enter(struct stack_book *book, const frame_list *
         (*known)->idle_sweeps = 0;
         return *known;
     }
-    if (book->bytes > MAX_BYTES || book->last_id == UINT32_MAX)
+
+    const unsigned account = pid % STACK_ACCOUNTS;
+
+    if (book->bytes > MAX_BYTES || book->accounts[account] > MAX_BYTES_OF_ONE ||
+        book->last_id == UINT32_MAX)
         return NULL;
 
     struct stack *stack = must(calloc(1, sizeof(*stack)));
 
-    *stack = (struct stack){
-        .id = ++book->last_id, .origin = origin_of(frames), .is_partial = is_partial};
+    *stack = (struct stack){.id = ++book->last_id,
+                            .account = account,
+                            .origin = origin_of(frames),
+                            .is_partial = is_partial};
     list_each(frame, frames)
         names_add(&stack->frames, SELECT_STACK, *frame);
     must(tsearch(stack, &book->by_frames, by_frames));
     list_append(&book->by_id, stack);
     book->bytes += bytes_of(stack);
+    book->accounts[account] += bytes_of(stack);
     return stack;
 }
 
@@ -104,6 +112,7 @@ void stack_book_sweep(struct stack_book *book)
         }
         tdelete(*stack, &book->by_frames, by_frames);
         book->bytes -= bytes_of(*stack);
+        book->accounts[(*stack)->account] -= bytes_of(*stack);
         stack_free(*stack);
     }
     book->by_id.count = kept;

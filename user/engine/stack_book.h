@@ -4,8 +4,11 @@
 #include "policy/selector.h"
 #include "stack/origin.h"
 
+#define STACK_ACCOUNTS 1021
+
 struct stack {
     uint32_t id;
+    unsigned account; /* of the process that brought it */
     name_list frames;
     struct origin origin;
     bool is_partial;
@@ -17,11 +20,12 @@ struct stack_book {
     void *by_frames;
     uint32_t last_id;
     size_t bytes;
+    size_t accounts[STACK_ACCOUNTS]; /* the same bytes, by pid; few processes share one */
 };
 
-/* Returns NULL when the stack is new and the book is full. */
-const struct stack *stack_book_enter(struct stack_book *book, const frame_list *frames,
-                                     bool is_partial);
+/* Returns NULL when the stack is new, and the book or the process's share of it is full. */
+const struct stack *stack_book_enter(struct stack_book *book, uint32_t pid,
+                                     const frame_list *frames, bool is_partial);
 
 /* NULL for 0, and for a stack that has been forgotten. */
 const struct stack *stack_book_find(const struct stack_book *book, uint32_t id);

@@ -8,8 +8,6 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#define PATIENCE_NS NS_PER_S
-
 /* All that a job touches is here, since it may outlive its caller. */
 struct stack_reader {
     atomic_int holders; /* its owner, and a job while there is one */
@@ -126,7 +124,12 @@ static bool is_stuck(const struct stack_reader *reader)
 static int run(struct stack_reader *reader, struct deputy **deputy, void (*work)(void *))
 {
     reader->holders++;
-    return deputy_run(deputy, (struct deputy_job){work, end_job, reader}, PATIENCE_NS);
+
+    const int error = deputy_run(deputy, (struct deputy_job){work, end_job, reader});
+
+    if (error != -ETIMEDOUT)
+        end_job(reader);
+    return error;
 }
 
 struct stack_reading stack_reader_read(struct stack_reader *reader, struct deputy **deputy,
@@ -142,11 +145,11 @@ struct stack_reading stack_reader_read(struct stack_reader *reader, struct deput
     }
     reader->thread = thread ? *thread : (struct thread_row){0};
 
-    const int error = run(reader, deputy, read_stack);
+    const uint64_t start = clock_ns(CLOCK_MONOTONIC);
 
-    return error ? (struct stack_reading){.outcome = STACK_STALLED,
-                                          .cost_ns = error == -ETIMEDOUT ? PATIENCE_NS : 0}
-                 : reader->reading;
+    if (run(reader, deputy, read_stack))
+        return (struct stack_reading){STACK_STALLED, NULL, clock_ns(CLOCK_MONOTONIC) - start};
+    return reader->reading;
 }
 
 bool stack_reader_watch(struct stack_reader *reader, struct deputy **deputy)

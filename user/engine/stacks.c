@@ -100,7 +100,8 @@ enum stack_outcome stacks_read(struct stacks *stacks, const struct stack_source 
 
     if (reading.outcome > STACK_PARTIAL)
         return reading.outcome;
-    *stack = stack_book_enter(&stacks->book, reading.frames, reading.outcome == STACK_PARTIAL);
+    *stack = stack_book_enter(&stacks->book, source->socket->owner.pid, reading.frames,
+                              reading.outcome == STACK_PARTIAL);
     return *stack ? reading.outcome : STACK_NO_ROOM;
 }
 

@@ -32,7 +32,7 @@ struct guards {
 struct upkeep {
     struct chore chore;
     unsigned owed; /* a bit for each enum reason whose pass has yet to succeed */
-    bool has_lost_scope;
+    bool has_warned, has_lost_scope;
 };
 
 struct captures {
@@ -113,6 +113,9 @@ void forecast_all(struct engine *engine);
 
 extern const struct terms untracked_terms;
 
+/* For a socket whose rule cannot be chosen yet. Its clocks run, and its timer keeps asking. */
+struct terms pending_terms(const struct rule_reference *so_far);
+
 /* `is_counted` says whether a stack that cannot be read is to show in the status. */
 struct stack_match settle_choose(struct engine *engine, const struct policy *policy,
                                  const struct stack_source *source, const name_list *names,
@@ -124,7 +127,8 @@ bool settle_renew(struct engine *engine, const struct record_head *socket, struc
 /* Returns whether the socket was still tracked. */
 bool settle_apply(const struct engine *engine, __u64 cookie, const struct terms *terms);
 
-/* Accounts for a socket that is out of reach. The second takes what routes_open() returned. */
+/* Says once why a socket is out of reach. The others also count it; `diag` is routes_open()'s. */
+void settle_warn(struct engine *engine);
 void settle_give_up(struct engine *engine);
 bool settle_has_route(struct engine *engine, int diag);
 
@@ -158,7 +162,7 @@ void stock_free(struct stock *stock);
 enum reason {
     NEW_POLICY,
     NEW_ADDRESSES, /* a rule with a host name may take connections over */
-    NEW_MODE,      /* a pause, or its end */
+    NEW_MODE,      /* a pause or its end, or a reload that failed */
     STRAYS,        /* some have no rule yet */
 };
 
@@ -173,3 +177,8 @@ int engine_settle_again(struct engine *engine, enum reason reason);
 /* These are in upkeep.c. A pass that fails is warned of once, and tried again every second. */
 void upkeep_start(struct engine *engine);
 void upkeep_settle(struct engine *engine, enum reason reason);
+
+static inline void upkeep_owe(struct upkeep *upkeep, enum reason reason)
+{
+    upkeep->owed |= 1U << reason;
+}

@@ -166,7 +166,7 @@ static struct terms choose_afresh(struct pass *pass, const struct candidate *can
         facts_names(&engine->facts, pass->policy, &candidate->owner, NULL, pass->occasion);
 
     if (!names)
-        return untracked_terms;
+        return engine->facts.is_held_up ? pending_terms(&socket.rule) : untracked_terms;
     socket.owner = candidate->owner;
     socket.dialled = question.dialled;
 
@@ -237,8 +237,19 @@ static bool adopt(struct engine *engine, struct adopt_call call)
 
     if (error && error != -ESTALE)
         settle_give_up(engine);
-    return !error && settle_has_route(engine, routes_reach(&engine->routes, &call.row)) &&
-           run_on(engine, engine->kernel->progs.adopt_socket, call);
+    if (error)
+        return false;
+
+    const int diag = routes_reach(&engine->routes, &call.row);
+
+    /* One that curfew has never seen connect gets its cookie through the route. */
+    if (route_is_held_up(diag) && call.row.id.cookie) {
+        settle_warn(engine);
+        call.terms = pending_terms(&call.terms.rule);
+    } else if (!settle_has_route(engine, diag)) {
+        return false;
+    }
+    return run_on(engine, engine->kernel->progs.adopt_socket, call);
 }
 
 static void settle_one(struct pass *pass, const struct candidate *candidate)

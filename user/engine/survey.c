@@ -2,6 +2,7 @@
 
 #include "base/failure.h"
 #include "engine/iterator.h"
+#include "engine/stalls.h"
 
 #include <string.h>
 
@@ -163,7 +164,7 @@ static void add_descriptor(void *context, const void *output)
 
 int survey_take(const struct curfew_bpf *kernel, struct survey *survey)
 {
-    int error = iterator_list(kernel->progs.find_blocked_threads, &survey->readers);
+    int error = stalls_list(kernel, kernel->progs.find_blocked_threads, &survey->readers);
 
     list_sort(&survey->readers, by_awaited_socket);
     error = error

@@ -9,12 +9,14 @@ void upkeep_settle(struct engine *engine, enum reason reason)
 
     if (!engine_settle_again(engine, reason)) {
         upkeep->owed &= ~(1U << reason);
+        upkeep->has_warned &= upkeep->owed != 0;
         return;
     }
-    if (!upkeep->owed)
+    if (!upkeep->has_warned)
         say("warning: %s; until that passes, some connections may lack their deadlines",
             failure_text());
-    upkeep->owed |= 1U << reason;
+    upkeep->has_warned = true;
+    upkeep_owe(upkeep, reason);
 }
 
 /* A unit that restarts gets a new cgroup at the old path, which has none of the old one's hooks. */
@@ -32,7 +34,7 @@ static void follow_scope(struct engine *engine)
     if (upkeep->has_lost_scope)
         return;
     say("covering %s again", path);
-    upkeep->owed |= 1U << NEW_POLICY;
+    upkeep_owe(upkeep, NEW_POLICY);
 }
 
 static void each_second(void *context)

@@ -43,7 +43,7 @@ static const struct {
     [STACK_LATE] = {"late", "curfew was late, and the code may have been replaced meanwhile"},
     [STACK_GARBLED] = {"garbled", "the stack did not fit the process's code"},
     [STACK_NO_ROOM] = {"no_room", "too many different stacks are in use"},
-    [STACK_STALLED] = {"stalled", "a read of the process's memory took over a second"},
+    [STACK_STALLED] = {"stalled", "a read of the process's memory got stuck, as on a hung mount"},
 };
 
 const char *outcome_name(enum stack_outcome outcome)
