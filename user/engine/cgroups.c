@@ -69,6 +69,7 @@ static void uncover(struct covered_cgroup *cgroup)
     for (size_t i = CGROUP_HOOKS; i--;)
         release_fd(&cgroup->links[i]);
     close(cgroup->directory);
+    free(cgroup->lineage.items);
 }
 
 void cgroups_free(struct cgroups *cgroups)
@@ -108,20 +109,32 @@ int cgroups_probe(void)
     return directory < 0 ? directory : 0;
 }
 
-/* A cgroup's id is its directory's inode number. */
-static bool lies_within(int directory, __u64 ancestor_id)
+/* A cgroup's id is its directory's inode number. Part of a lineage would hide a covered ancestor.
+ */
+static int trace_lineage(struct covered_cgroup *cgroup)
 {
-    SCOPED_FD int current = dup(directory);
+    SCOPED_FD int current = dup(cgroup->directory);
     struct stat status;
 
+    if (current < 0)
+        return -errno;
     for (ino_t below = 0; is_cgroup(current) && !fstat(current, &status) && status.st_ino != below;
          below = status.st_ino) {
-        if (status.st_ino == ancestor_id)
-            return true;
-
         SCOPED_FD const int child = current;
 
+        list_append(&cgroup->lineage, status.st_ino);
         current = openat(child, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (current < 0)
+            return is_shortage(-errno) ? -errno : 0;
+    }
+    return 0;
+}
+
+static bool lies_within(const struct covered_cgroup *cgroup, __u64 ancestor_id)
+{
+    list_each(id, &cgroup->lineage) {
+        if (*id == ancestor_id)
+            return true;
     }
     return false;
 }
@@ -174,20 +187,23 @@ static int cover(struct cgroups *cgroups, __u64 id, int directory)
     struct covered_cgroup cgroup = {.id = id, .directory = directory};
 
     memset(cgroup.links, -1, sizeof(cgroup.links));
+
+    int error = trace_lineage(&cgroup);
+
     list_each(covered, &cgroups->covered) {
-        if (lies_within(cgroup.directory, covered->id))
-            return close(cgroup.directory);
+        if (lies_within(&cgroup, covered->id)) {
+            uncover(&cgroup);
+            return 0;
+        }
     }
-
-    const int error = attach_hooks(cgroups, &cgroup);
-
+    error = error ?: attach_hooks(cgroups, &cgroup);
     if (error) {
         uncover(&cgroup);
         return explain(error, id);
     }
     /* Until these go, their packets meet the hooks twice, which changes no clock. */
     for (size_t i = cgroups->covered.count; i--;) {
-        if (lies_within(cgroups->covered.items[i].directory, id)) {
+        if (lies_within(&cgroups->covered.items[i], id)) {
             uncover(&cgroups->covered.items[i]);
             list_remove(&cgroups->covered, i);
         }
@@ -196,16 +212,25 @@ static int cover(struct cgroups *cgroups, __u64 id, int directory)
     return 0;
 }
 
-int cgroups_cover(struct cgroups *cgroups, __u64 id)
+static const struct covered_cgroup *find_covered(const struct cgroups *cgroups, __u64 id)
 {
     list_each(covered, &cgroups->covered) {
         if (covered->id == id)
-            return 0;
+            return covered;
     }
+    return NULL;
+}
+
+int cgroups_cover(struct cgroups *cgroups, __u64 id)
+{
+    if ((id && id == cgroups->latest) || find_covered(cgroups, id))
+        return 0;
 
     const int directory = open_by_id(cgroups->hierarchy, id);
+    const int error = directory < 0 ? directory : cover(cgroups, id, directory);
 
-    return directory < 0 ? directory : cover(cgroups, id, directory);
+    cgroups->latest = error ? cgroups->latest : id;
+    return error;
 }
 
 int cgroups_cover_path(struct cgroups *cgroups, const char *path, __u64 *id)
@@ -230,11 +255,9 @@ int cgroups_cover_path(struct cgroups *cgroups, const char *path, __u64 *id)
 
 bool cgroups_still_cover(const struct cgroups *cgroups, __u64 id)
 {
-    list_each(covered, &cgroups->covered) {
-        if (covered->id == id)
-            return !faccessat(covered->directory, "cgroup.procs", F_OK, 0) || errno != ENOENT;
-    }
-    return false;
+    const struct covered_cgroup *covered = find_covered(cgroups, id);
+
+    return covered && (!faccessat(covered->directory, "cgroup.procs", F_OK, 0) || errno != ENOENT);
 }
 
 int cgroups_hook_getsockopt(struct cgroups *cgroups, bool is_wanted)

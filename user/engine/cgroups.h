@@ -6,8 +6,11 @@
 
 #define CGROUP_HOOKS 6
 
+typedef LIST(__u64) cgroup_ids;
+
 struct covered_cgroup {
     __u64 id;
+    cgroup_ids lineage; /* its own id, then those of its ancestors */
     int directory;
     int links[CGROUP_HOOKS];
 };
@@ -16,6 +19,7 @@ struct cgroups {
     const struct curfew_bpf *kernel;
     int hierarchy;
     bool hooks_getsockopt;
+    __u64 latest; /* that cgroups_cover() has covered; sockets come in runs from one cgroup */
     LIST(struct covered_cgroup) covered; /* none lies below another */
 };
 
