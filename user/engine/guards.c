@@ -128,9 +128,13 @@ int guards_override(struct engine *engine, const char *rule, enum breaker_overri
     return 0;
 }
 
-uint64_t guard_deadline_ns(const struct guard *guard)
+static uint64_t count_refusals(const struct guard *guard, enum event_type type)
 {
-    return guard->terms.least_response_ns ? adaptive_deadline(&guard->adaptive, &guard->terms) : 0;
+    uint64_t total = 0;
+
+    for (enum deadline_kind kind = KIND_BREAKER; kind <= KIND_REQUEST_RATE; kind++)
+        total += event_of_refusal(kind) == type ? guard->refusals[kind - KIND_BREAKER].total : 0;
+    return total;
 }
 
 static int by_rule_service_peer(const void *left, const void *right)
@@ -138,8 +142,8 @@ static int by_rule_service_peer(const void *left, const void *right)
     const struct guard_view *a = left, *b = right;
 
     return COMPARE(a->rule, b->rule) ?: strcmp(a->service, b->service)
-           ?: memcmp(a->guard.peer.address, b->guard.peer.address, sizeof(a->guard.peer.address))
-           ?: COMPARE(a->guard.peer.port, b->guard.peer.port);
+           ?: memcmp(a->peer.address, b->peer.address, sizeof(a->peer.address))
+           ?: COMPARE(a->peer.port, b->peer.port);
 }
 
 struct listing {
@@ -154,8 +158,24 @@ static void add_view(void *context, __u64 key, const void *value)
     const struct rule *rule = ledger_rule(&listing->engine->ledger, &guard->terms.rule);
     const char *service = guards_service_name(&listing->engine->guards, guard->reference.service);
 
-    if (rule && guard->reference.rule && guard->connections >= 0)
-        list_append(listing->views, (struct guard_view){rule, service ?: OVERFLOW_NAME, *guard});
+    if (!rule || !guard->reference.rule || guard->connections < 0)
+        return;
+
+    const struct guard_view view = {
+        .rule = rule,
+        .service = service ?: OVERFLOW_NAME,
+        .peer = guard->peer,
+        .has_breaker = guard->terms.breaker.window_ns,
+        .state = guard->breaker.word & BREAKER_STATE_MASK,
+        .connections = guard->connections,
+        .in_flight = guard->in_flight,
+        .deadline_ns =
+            guard->terms.least_response_ns ? adaptive_deadline(&guard->adaptive, &guard->terms) : 0,
+        .short_circuited = count_refusals(guard, EVENT_SHORT_CIRCUITED),
+        .rejected = count_refusals(guard, EVENT_REJECTED),
+    };
+
+    list_append(listing->views, view);
 }
 
 void guards_list(const struct engine *engine, guard_view_list *views)

@@ -8,28 +8,15 @@ const char *breaker_state_name(enum breaker_state state)
     return names[state];
 }
 
-static uint64_t guard_refusals(const struct guard *guard, enum event_type type)
-{
-    uint64_t total = 0;
-
-    for (enum deadline_kind kind = KIND_BREAKER; kind <= KIND_REQUEST_RATE; kind++)
-        total += event_of_refusal(kind) == type ? guard->refusals[kind - KIND_BREAKER].total : 0;
-    return total;
-}
-
 static json_t *view_to_json(const struct guard_view *view)
 {
-    const struct guard *guard = &view->guard;
-    const uint64_t deadline = guard_deadline_ns(guard);
-
     return must(json_pack(
         "{so so ss ss? sI sI so? sI sI}", "rule", json_text(view->rule->name), "service",
-        json_text(view->service), "remote", endpoint_format(&guard->peer).text, "breaker",
-        guard->terms.breaker.window_ns ? breaker_state_name(guard_state(guard)) : NULL,
-        "connections", (json_int_t)guard->connections, "in_flight", (json_int_t)guard->in_flight,
-        "response_us", deadline ? json_integer(deadline / NS_PER_US) : NULL, "short_circuited",
-        (json_int_t)guard_refusals(guard, EVENT_SHORT_CIRCUITED), "rejected",
-        (json_int_t)guard_refusals(guard, EVENT_REJECTED)));
+        json_text(view->service), "remote", endpoint_format(&view->peer).text, "breaker",
+        view->has_breaker ? breaker_state_name(view->state) : NULL, "connections",
+        (json_int_t)view->connections, "in_flight", (json_int_t)view->in_flight, "response_us",
+        view->deadline_ns ? json_integer(view->deadline_ns / NS_PER_US) : NULL, "short_circuited",
+        (json_int_t)view->short_circuited, "rejected", (json_int_t)view->rejected));
 }
 
 void guards_write_json(const struct engine *engine, struct json_stream *stream)
