@@ -135,15 +135,23 @@ def test_stack_too_deep_to_copy_matches_only_the_first_rule_in_question(sandbox,
 
 
 def test_other_runtime_matches_nothing_and_status_says_why(sandbox):
-    listener = Listener(sandbox)
-    daemon = Daemon(sandbox, rules_for(any="*") + [
-        {"name": "rest", "match": {"to": listener}, "idle": NEVER}])
-    client = Client(sandbox)
+    listener, client = Listener(sandbox), Client(sandbox)
+    server = Peer(sandbox, "echo", cgroup="main")
+    daemon = Daemon(sandbox, [
+        {"name": "any", "match": {"stack": "*"}, "service": "by-stack", "idle": NEVER},
+        {"name": "rest", "match": {"exe": "c-client", "to": listener}, "idle": NEVER}],
+        metrics=f":{METRICS_PORT}", audit=True)
     client.connect(listener)
     assert daemon.rule_of(client) == "rest"
     assert daemon.rule_status("any")["unread_stacks"] == {"no_runtime": 1}
     assert "! any: lacks the stack of 1 connection: the process is neither" in (
         daemon.must("status").stdout.text)
+    # A rule that may fit any process does not thereby take them all.
+    assert daemon.rule_status("rest")["process_count"] == 1
+    assert Page(sandbox).total("curfew_listener_info", address=str(server), service="peer") == 1
+    client.must("close")
+    daemon.reload()
+    assert daemon.rule_status("any")["unread_stacks"] == {}
 
 
 def test_process_whose_memory_does_not_come_in_holds_up_no_other(sandbox):

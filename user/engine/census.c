@@ -43,7 +43,7 @@ static void count_process(struct engine *engine, const struct owner *owner, uint
             continue;
         add_process(&census->items[i], owner);
         /* It takes all of the process's connections, and leaves none for later rules. */
-        if (!rule->to.count)
+        if (!rule->to.count && !rule_selects_stack(rule))
             return;
     }
 }

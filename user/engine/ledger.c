@@ -20,11 +20,11 @@ struct ledger ledger_open(struct policy *policy, uint32_t generation, const stru
     for (size_t i = 0; i < count; i++) {
         const struct tally *so_far = ledger_tally(earlier, policy->rules.items[i].name);
 
-        if (so_far)
-            ledger.tallies[i] = *so_far;
-        ledger.tallies[i].has_matched = false;
-        if (!policy->rules.items[i].guards.breaker.window_ns)
-            ledger.tallies[i].override = OVERRIDE_AUTO;
+        if (so_far) {
+            memcpy(ledger.tallies[i].events, so_far->events, sizeof(so_far->events));
+            if (policy->rules.items[i].guards.breaker.window_ns)
+                ledger.tallies[i].override = so_far->override;
+        }
         ledger.by_name[i] = &policy->rules.items[i];
     }
     qsort(ledger.by_name, count, sizeof(*ledger.by_name), by_name);

@@ -116,7 +116,8 @@ static void drop_repeats(listener_list *listeners)
     listeners->count = kept;
 }
 
-/* A service that a rule names as a caller must have that name as a callee too. */
+/* A service that a rule names as a caller must have that name as a callee too. A rule that also
+ * selects by stack names only those that it has been seen to fit. */
 static const char *service_at(struct engine *engine, const struct owner *owner)
 {
     const struct policy *policy = engine_policy(engine);
@@ -124,7 +125,8 @@ static const char *service_at(struct engine *engine, const struct owner *owner)
         facts_names(&engine->facts, policy, owner, NULL, engine->listeners.rests_until_ns);
 
     list_each(rule, &policy->rules) {
-        if (names && rule->service && rule->patterns.count && rule_selects_process(rule, names))
+        if (names && rule->service && rule->patterns.count && !rule_selects_stack(rule) &&
+            rule_selects_process(rule, names))
             return rule->service;
     }
 
