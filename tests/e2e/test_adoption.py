@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import Client, Connection, Endpoint, Peer, attach
+from harness import Client, Connection, Endpoint, Listener, Peer, attach, invoke
 from support import (DEADLINE, DEADLINE_MS, HTTP_REQUEST, IPV4, REPLY, REQUEST, Pair,
                      assert_aborted, assert_timeouts, each_caller, list_sockets, outlast)
 
@@ -204,3 +204,17 @@ def test_call_that_this_hosts_firewall_has_been_dropping(sandbox):
         (entry,) = list_sockets(sandbox, pair.client.pid)
         assert entry["waiting"] == "ack"
         pair.attach(ack=DEADLINE).assert_ended_by("ack")
+
+
+def test_thousands_of_inherited_descriptors_come_down_to_their_connections(sandbox):
+    """Enough for the survey to fold its list several times on the way."""
+    listener = Listener(sandbox)
+    listener.sock.listen(1000)
+    script = ('for i in {1..500}; do exec {fd}<>/dev/tcp/$0/$1; done; '
+              'for i in {1..30}; do sleep 1h & done; echo $!; wait')
+    parent = sandbox.spawn("bash", "-c", script, listener.host, listener.port)
+    child = parent.stdout.next("the workers")
+    held = list_sockets(sandbox, parent.pid)
+    assert len(held) == len({entry["local"] for entry in held}) == 500
+    assert {entry["pid"] for entry in held} == {parent.pid}
+    assert "left 500 connections" in invoke(sandbox, "cut", pid=child, to=listener).stderr.text

@@ -1,6 +1,7 @@
 """curfew runs out of room in its tables and rings, of descriptors, or of permission."""
 
 import contextlib
+import itertools
 import os
 import resource
 import time
@@ -106,17 +107,20 @@ def test_start_without_descriptors_is_refused_in_one_line(sandbox):
     daemon = pair.govern(response=DEADLINE).curfew
     enough = footprint.descriptors(daemon.process.pid)
     daemon.stop()
-    for limit in [4, enough - 1]:
-        process = sandbox.spawn("prlimit", f"--nofile={limit}", *daemon.process.argv)
+    # Inherited descriptors leave room for half of the loading, or for all but the survey.
+    crowded = 'for ((i = $0; i < 200; i++)); do eval "exec $i<&0"; done; ulimit -n 200; exec "$@"'
+    for prefix in [["prlimit", "--nofile=4"], ["bash", "-c", crowded, enough // 2],
+                   ["bash", "-c", crowded, enough - 1]]:
+        process = sandbox.spawn(*prefix, *daemon.process.argv)
         assert_refused(process, 1, "open files")
         assert not daemon.socket.exists()
     pair.assert_spared()
 
 
 @contextlib.contextmanager
-def out_of_descriptors(pid):
+def out_of_descriptors(pid, limit=3):
     limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
     yield
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
 
@@ -150,6 +154,37 @@ def test_daemon_outlasts_a_lack_of_descriptors(sandbox, elsewhere):
         assert_aborted(abroad.client.result())
         exempt.answer()
         assert b'"rules"' in caller.makefile("rb").readline()
+
+
+def test_reload_that_runs_out_of_descriptors_at_any_step_keeps_the_old_policy(sandbox, elsewhere):
+    """With one more each time, it gets through; what is then still out of reach waits its turn."""
+    known = Pair(sandbox).connect().govern(response=DEADLINE)
+    abroad = Pair(elsewhere, client=Client(sandbox, "python"), listener=Listener(elsewhere))
+    abroad.client.must("netns", elsewhere.netns_path)
+    abroad.connect().hang()
+    daemon, pid = known.curfew, known.curfew.process.pid
+    daemon.write([known.rule(name="new", connect=DEADLINE, read=DEADLINE, response=DEADLINE),
+                  abroad.rule(name="abroad", response=DEADLINE)])
+
+    def links():
+        return {held for held in footprint.bpf_objects(pid) if held[0] == "link"}
+
+    with leaving_nothing(daemon):
+        before, descriptors, failures = links(), footprint.descriptors(pid), set()
+        for limit in itertools.count(descriptors):
+            with out_of_descriptors(pid, limit):
+                if "reloaded" in (line := daemon.hang_up()):
+                    break
+            assert "old policy stays in force" in line and "Too many open files" in line
+            assert links() == before and daemon.rule_of(known.client) == "main"
+            known.exchange()
+            failures.add(line)
+            wait_until(lambda: footprint.descriptors(pid) == descriptors, "descriptors to close")
+        assert len(failures) >= 3, failures
+        assert "cannot enter the network namespace" in daemon.process.stderr.text
+        assert_aborted(abroad.client.result())
+        known.exchange()
+        known.assert_cut()
 
 
 def test_attach_catches_up_after_a_lack_of_descriptors(sandbox, elsewhere):

@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/process.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
@@ -54,19 +54,10 @@ static void *serve(void *context)
 static struct deputy *start(void)
 {
     SCOPED_MEMORY struct deputy *deputy = must(calloc(1, sizeof(*deputy)));
-    pthread_attr_t attributes;
-    sigset_t all;
 
     sem_init(&deputy->asked, 0, 0);
     sem_init(&deputy->done, 0, 0);
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-
-    const int refusal = pthread_create(&deputy->thread, &attributes, serve, deputy);
-
-    pthread_attr_destroy(&attributes);
-    return refusal ? NULL : TAKE(deputy);
+    return thread_start(&deputy->thread, "curfew-deputy", serve, deputy) ? NULL : TAKE(deputy);
 }
 
 /* With no descriptor to ask with, it counts as asleep. */

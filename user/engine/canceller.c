@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/failure.h"
 #include "base/list.h"
+#include "base/thread.h"
 #include "cancel/errand.h"
 #include "engine/iterator.h"
 #include "policy/destination.h"
@@ -167,7 +168,7 @@ void canceller_start(struct canceller *canceller, const struct notice *notice, i
     const bool has_room = ++canceller->running <= MOST_AT_ONCE;
 
     pthread_mutex_unlock(&canceller->lock);
-    if (has_room && !pthread_create(&thread, NULL, run, job)) {
+    if (has_room && !thread_start(&thread, "curfew-cancel", run, job)) {
         pthread_detach(thread);
         return;
     }

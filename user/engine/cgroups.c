@@ -109,8 +109,7 @@ int cgroups_probe(void)
     return directory < 0 ? directory : 0;
 }
 
-/* A cgroup's id is its directory's inode number. Part of a lineage would hide a covered ancestor.
- */
+/* A cgroup's id is its directory's inode number. */
 static int trace_lineage(struct covered_cgroup *cgroup)
 {
     SCOPED_FD int current = dup(cgroup->directory);

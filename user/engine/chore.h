@@ -1,5 +1,4 @@
-/* Work that events ask for, paced so that however often they ask it takes a small share of a core.
- */
+/* Work that events ask for, paced to a small share of a core however often they ask. */
 #pragma once
 
 #include <event2/event.h>

@@ -63,8 +63,7 @@ int engine_preview(struct engine *engine, struct policy *policy, report_handler 
 void engine_stop(struct engine *engine);
 void engine_close(struct engine **engine);
 
-/* What has been measured, up to this moment, by service and remote. Valid until the loop goes on.
- */
+/* What has been measured so far, by service and remote. Valid until the loop goes on. */
 const dependency_list *engine_dependencies(struct engine *engine);
 
 const struct policy *engine_policy(const struct engine *engine);

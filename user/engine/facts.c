@@ -1,6 +1,5 @@
 #include "engine/facts.h"
 
-#include "base/failure.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "engine/stalls.h"
@@ -115,11 +114,16 @@ static void labels_free(struct labels *labels)
 static void keep_labels(struct labels *slot, const struct owner *owner, const name_list *names)
 {
     size_t size = 0;
-    SCOPED_MEMORY char *words =
-        strcmp(owner->exe, "java") ? NULL : stalls_read_cmdline(owner->pid, &size);
-    char *calls_as = slot->owner.pid == owner->pid && slot->owner.start_ns == owner->start_ns
-                         ? TAKE(slot->calls_as)
-                         : NULL;
+    const bool is_jvm = !strcmp(owner->exe, "java");
+    SCOPED_MEMORY char *words = is_jvm ? stalls_read_cmdline(owner->pid, &size) : NULL;
+    const bool is_same_process =
+        slot->owner.pid == owner->pid && slot->owner.start_ns == owner->start_ns;
+
+    /* A JVM keeps its name while it is stalled. */
+    if (is_jvm && !words && is_same_process && !strcmp(slot->owner.exe, owner->exe))
+        return;
+
+    char *calls_as = is_same_process ? TAKE(slot->calls_as) : NULL;
 
     labels_free(slot);
     *slot =
@@ -159,12 +163,12 @@ const name_list *facts_names(struct facts *facts, const struct policy *policy,
     const uint64_t memo = hash_bytes(0, question, sizeof(question));
     bool is_theirs;
 
-    if (memo != facts->memo || facts->is_held_up) {
+    if (memo != facts->memo || facts->hindrance) {
         names_free(&facts->names);
         facts->memo = memo;
         errno = 0;
         facts->is_readable = read_names(policy, owner, key, &facts->names);
-        facts->is_held_up = !facts->is_readable && (errno == EAGAIN || is_shortage(-errno));
+        facts->hindrance = !facts->is_readable && is_held_up(-errno) ? -errno : 0;
         if (names_find(&facts->names, SELECT_CGROUP))
             keep_labels(slot_of(facts, owner, &is_theirs), owner, &facts->names);
     }

@@ -25,7 +25,7 @@ struct facts {
     name_list names; /* of the latest process, as connections come in bursts */
     uint64_t memo;
     bool is_readable;
-    bool is_held_up; /* not readable for now: it is stalled, or descriptors have run out */
+    int hindrance; /* why not, if that may pass: -EAGAIN for a stall, or a shortage; else 0 */
     struct labels labels[LABEL_SLOTS];
 };
 

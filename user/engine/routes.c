@@ -50,8 +50,7 @@ struct borrowing {
     int namespace; /* of the socket, or an error */
 };
 
-/* This waits for an exec to end, and closing the copy may linger, or flush a file on a hung mount.
- */
+/* This waits for an exec to end. Closing the copy may linger, or flush a file on a hung mount. */
 static void borrow(void *data)
 {
     struct borrowing *borrowing = data;

@@ -1,7 +1,6 @@
 /* One sock_diag socket for each network namespace that holds tracked sockets. */
 #pragma once
 
-#include "base/failure.h"
 #include "base/list.h"
 #include "engine/kernel.h"
 
@@ -42,12 +41,6 @@ int routes_addresses(const struct whereabouts *where, pid_t holder, int fd,
 static inline bool is_gone(int error)
 {
     return error == -ENOENT || error == -ESRCH;
-}
-
-/* Whether it may pass: descriptors have run out, or the process is stalled. */
-static inline bool route_is_held_up(int error)
-{
-    return is_shortage(error) || error == -EAGAIN;
 }
 
 /* Runs a socket iterator once in each namespace that has been marked since the last visit. */

@@ -191,8 +191,8 @@ void settle_notice(struct engine *engine, const struct notice *notice,
     struct terms terms;
 
     if (!answer(engine, notice, capture, &terms)) {
-        /* Otherwise the socket's timer asks again. */
-        if (!engine->facts.is_held_up)
+        /* No survey helps with a stalled process. The socket's timer asks again. */
+        if (engine->facts.hindrance != -EAGAIN)
             leave_to_survey(engine, socket, socket->rule.stack);
     } else if (terms.mode == MODE_UNTRACKED || (terms.mode == MODE_PENDING && capture)) {
         settle_apply(engine, socket->cookie, &terms);

@@ -29,8 +29,7 @@ struct stack_match stack_match(struct stacks *stacks, const struct policy *polic
         match.outcome = stacks_read(stacks, source, &match.stack);
     if (is_open)
         match.terms = match_with(policy, subject, match.stack ? &match.stack->frames : &no_frames);
-    /* The frames that were not seen might have fitted an earlier rule than the one that was found.
-     */
+    /* The frames that were not seen might have fitted an earlier rule than the one found. */
     if (match.was_needed && match.outcome != STACK_WHOLE &&
         (!match.stack || match.terms.rule.index != first)) {
         match.terms = match_with(policy, subject, &no_frames);

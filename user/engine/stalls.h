@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/failure.h"
 #include "engine/kernel.h"
 
 #include <stdbool.h>
@@ -19,6 +20,12 @@ struct inquiry {
 
 /* Returns -EAGAIN, at once if that is known, while the process is stalled. Leaves no sentence. */
 int stalls_inquire(pid_t pid, struct inquiry inquiry);
+
+/* Whether a failure to look into a process may pass: it is stalled, or descriptors have run out. */
+static inline bool is_held_up(int error)
+{
+    return error == -EAGAIN || is_shortage(error);
+}
 
 /* As process_read(). Sets errno to EAGAIN while the process is stalled. */
 char *stalls_read_cmdline(pid_t pid, size_t *size);

@@ -1,6 +1,7 @@
 /* Visiting all connections, when what decides their rules has changed. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "engine/stalls.h"
 #include "engine/state.h"
 
 #include <string.h>
@@ -166,7 +167,7 @@ static struct terms choose_afresh(struct pass *pass, const struct candidate *can
         facts_names(&engine->facts, pass->policy, &candidate->owner, NULL, pass->occasion);
 
     if (!names)
-        return engine->facts.is_held_up ? pending_terms(&socket.rule) : untracked_terms;
+        return engine->facts.hindrance ? pending_terms(&socket.rule) : untracked_terms;
     socket.owner = candidate->owner;
     socket.dialled = question.dialled;
 
@@ -243,7 +244,7 @@ static bool adopt(struct engine *engine, struct adopt_call call)
     const int diag = routes_reach(&engine->routes, &call.row);
 
     /* One that curfew has never seen connect gets its cookie through the route. */
-    if (route_is_held_up(diag) && call.row.id.cookie) {
+    if (is_held_up(diag) && call.row.id.cookie) {
         settle_warn(engine);
         call.terms = pending_terms(&call.terms.rule);
     } else if (!settle_has_route(engine, diag)) {

@@ -15,8 +15,7 @@
 
 #define MAX_COUNTERS 1024
 
-/* The tables leave out these slots of an interpreted frame, which follow the last that they give.
- */
+/* The tables leave out these slots of an interpreted frame, which follow their last. */
 #define METHOD_AFTER_LAST_SP 1
 #define BYTECODE_AFTER_LAST_SP 6
 
@@ -232,8 +231,7 @@ static bool makes_call(const struct site *site, uint64_t syscall)
            strcasestr(strrchr(site->names.items[0], '.'), verb);
 }
 
-/* The frame that a word of the stack would lead to, as a return address or a saved frame pointer.
- */
+/* The frame that a word of the stack would lead to, as a return address or a frame pointer. */
 static struct frame frame_from(const struct hotspot *jvm, const struct stack_sample *sample,
                                uint64_t word, uint64_t address)
 {

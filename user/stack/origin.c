@@ -72,8 +72,7 @@ struct origin origin_of(const frame_list *frames)
     struct root program = {0}, library = {0};
     const char *innermost = NULL, *caller = NULL;
 
-    /* Whoever is at the bottom is not a library, even where it lends one a function to dial with.
-     */
+    /* Whoever is at the bottom is no library, even where it lends one a function to dial with. */
     list_each(frame, frames) {
         if (is_standard(*frame, is_go))
             continue;
