@@ -6,7 +6,8 @@ BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpfto
 
 LIBRARIES := libbpf jansson libevent_core libevent_extra yaml-0.1 libsystemd libmariadb libcurl \
 	ncursesw
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wno-unused-parameter
+# CI sets WERROR. For a user, a newer compiler's warning must not stop the build.
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wformat=2 -Wno-unused-parameter
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 USER_FLAGS := -std=gnu11 -pthread -D_GNU_SOURCE -DCURFEW_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iinclude -Iuser -isystem $(BUILD)/skeleton \
