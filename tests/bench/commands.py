@@ -16,11 +16,11 @@ from harness.prometheus import METRICS_PORT
 from .figures import print_table
 from .scale import CROWDS, PATIENCE, frozen_server, start_crowd
 
-ROUNDS = int(os.environ.get("ROUNDS", 3))
+ROUNDS = int(os.environ.get("ROUNDS", 1))
 # Rules, dependencies with a guard each, and idle sockets.
 SMALL, LARGE = (10, 10, 80), (5000, 2000, 100_000)
 EVENTS, EVENT_GAP_NS = 10_000, 100_000
-FOLLOWERS = 8
+READERS = 8
 REST_S = 1.2  # for the daemon to give back what the last command took
 COPIES_LOGGED = 20
 FRONT_THREADS = {"curfew", "curfew-write", "curfew-otlp"}
@@ -84,6 +84,8 @@ def commands(daemon, pids):
         "(at rest)": ["true"],
         "status": ask("status"),
         "status --json": ask("status", "--json"),
+        f"status, {READERS} at once": [
+            "sh", "-c", f'for _ in $(seq {READERS}); do "$@" & done; wait', "sh", *ask("status")],
         "top --json": ask("top", "--json"),
         "/metrics": ["curl", "-sf", f"http://127.0.0.1:{METRICS_PORT}/metrics"],
         "sockets": ask("sockets", *chosen),
@@ -91,7 +93,11 @@ def commands(daemon, pids):
         "breaker": ask("breaker", "auto", "guarded"),
         "resume": ask("resume"),
         "reload": ask("reload"),
+        "reload --dry-run": ask("reload", "--dry-run"),
         "cut --dry-run": [CURFEW, "cut", "--dry-run", "--to", "127.0.0.1", *chosen],
+        "attach --for 1ms": [CURFEW, "attach", "--idle", "1h", "--for", "1ms", *chosen],
+        "run -- true": [CURFEW, "run", "--idle", "1h", "--", "true"],
+        "doctor": [CURFEW, "doctor"],
     }
 
 
@@ -104,15 +110,14 @@ def measure_host(size):
         loop = Path(f"/proc/{pid}/task/{pid}")
 
         def measure(argv):
+            time.sleep(REST_S if size == LARGE else 0)
             (loop / "clear_refs").write_text("5")  # starts the peak again
             before = cpu_ms(loop)
             return (*time_command(sandbox, *argv), cpu_ms(loop) - before,
                     status_number(pid, "VmHWM") / 1024)
 
         for name, argv in commands(daemon, pids).items():
-            rounds = 1 if name.startswith("top") else ROUNDS  # it waits a second between samples
-            time.sleep(REST_S if size == LARGE else 0)
-            figures[name] = [*map(median, zip(*(measure(argv) for _ in range(rounds))))]
+            figures[name] = [*map(median, zip(*(measure(argv) for _ in range(ROUNDS))))]
     return figures
 
 
@@ -159,7 +164,7 @@ def report_events():
             "text, --events": {"json": False, "events": log},
             "text, --metrics": {"json": False, "metrics": f":{METRICS_PORT}"},
             "text, --otlp": {"json": False, "otlp": Collector(sandbox).url},
-            f"text, {FOLLOWERS} followers": {"json": False, "followers": FOLLOWERS},
+            f"text, {READERS} followers": {"json": False, "followers": READERS},
         }
         costs = {name: storm(sandbox, **options) for name, options in outputs.items()}
         print(f"The daemon's CPU for each of {EVENTS:,} timeouts in a second, aborts aside")

@@ -85,6 +85,23 @@ TEST(top_joins_guards_to_their_dependency)
     CU_ASSERT_EQUAL(number_of(entry, "deadline_us"), 700);
 }
 
+TEST(top_puts_the_worst_first)
+{
+    json_auto_t *window = json_array();
+    json_auto_t *sample = json_loads(
+        "{\"dependencies\":[{\"service\":\"g\"},{\"service\":\"f\"},"
+        "{\"service\":\"e\",\"calls\":1,\"timeouts\":1},{\"service\":\"d\",\"oldest_wait_us\":9},"
+        "{\"service\":\"c\",\"oldest_wait_us\":10},{\"service\":\"b\",\"hanging\":1}],"
+        "\"guards\":[{\"service\":\"a\",\"breaker\":\"half_open\"}]}",
+        0, NULL);
+    json_auto_t *view = top_window_add(window, sample);
+    char order[8] = "";
+
+    for (size_t i = 0; i < strlen("abcdefg"); i++)
+        order[i] = *text_of(json_array_get(json_object_get(view, "dependencies"), i), "service");
+    CU_ASSERT_STRING_EQUAL(order, "abcdefg");
+}
+
 TEST(top_keeps_its_durations_short)
 {
     static const struct {

@@ -28,12 +28,15 @@ static void top_free(struct top *top)
 static int take_sample(struct top *top, int patience_seconds)
 {
     json_auto_t *sample = NULL;
+
+    json_decref(TAKE(top->view));
+
     const int error = control_ask(top->socket_path, REQUEST_TOP, patience_seconds, &sample);
 
-    json_decref(top->view);
-    top->view = error ? NULL : top_window_add(top->window, sample);
     if (error)
         json_array_clear(top->window);
+    else
+        top->view = top_window_add(top->window, sample);
     return error;
 }
 

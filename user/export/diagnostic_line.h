@@ -1,5 +1,4 @@
-/* A policy's errors and warnings as JSON, and as lines for people. The second is made from the
- * first. */
+/* A policy's errors and warnings as JSON, and as lines for people that are made from it. */
 #pragma once
 
 #include "export/json.h"

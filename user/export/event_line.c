@@ -176,8 +176,9 @@ static char *describe(const json_t *event)
     SCOPED_MEMORY char *line = NULL;
 
     if (!strcmp(text_of(event, "event"), "lost")) {
-        line = text_format("%s lost %lld events: their reader was too slow, or the disk full",
-                           text_of(event, "time"), number_of(event, "count"));
+        line = text_format("%s lost %lld event%s: a reader was too slow, or the disk full",
+                           text_of(event, "time"), number_of(event, "count"),
+                           plural(number_of(event, "count"), "s"));
     } else {
         SCOPED_MEMORY char *outcome = describe_outcome(event);
 

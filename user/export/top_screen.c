@@ -196,8 +196,12 @@ void screen_draw(struct screen *screen, const json_t *view, const char *trouble)
 
     screen->rows = json_array_size(rows);
     scroll_by(screen, 0);
-    for (int i = -1; i < screen->rows; i++)
-        widen_for(i < 0 ? NULL : json_array_get(rows, i), widths);
+
+    const int shown = screen->rows < page_rows() ? screen->rows : page_rows();
+
+    widen_for(NULL, widths);
+    for (int i = 0; i < shown; i++)
+        widen_for(json_array_get(rows, screen->first_row + i), widths);
     for (size_t i = 0; i < top_column_count; i++)
         widths[i] = top_column_has_use(&top_columns[i], rows) ? widths[i] : 0;
     top_columns_fit(widths, COLS);
@@ -205,7 +209,7 @@ void screen_draw(struct screen *screen, const json_t *view, const char *trouble)
     erase();
     put_line(0, trouble ?: summary);
     put_row(1, NULL, widths);
-    for (int i = 0; i < page_rows() && screen->first_row + i < screen->rows; i++)
+    for (int i = 0; i < shown; i++)
         put_row(LINES_ABOVE + i, json_array_get(rows, screen->first_row + i), widths);
     if (!screen->rows && !trouble)
         put_line(LINES_ABOVE, "No calls yet. Only a daemon with --audit sees those under no rule.");

@@ -9,7 +9,7 @@
 
 /*
  * Adds a sample to `window`, a JSON list that starts empty, and returns the view that `top --json`
- * prints, worst first. What needs two samples is null after the first.
+ * prints, worst first. What needs two samples is null after the first. The sample is used up.
  */
 json_t *top_window_add(json_t *window, json_t *sample);
 
