@@ -6,7 +6,7 @@ import platform
 import sys
 
 BENCHMARKS = ["lateness", "scale", "overhead", "workloads", "daemon", "fleet", "stack", "guards",
-              "offline"]
+              "offline", "commands"]
 
 print(f"Linux {platform.release()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or BENCHMARKS:

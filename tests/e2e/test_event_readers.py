@@ -166,7 +166,8 @@ def test_search_passes_over_damaged_lines(sandbox, tmp_path):
     event = aged(1, "orders")
     line = json.dumps(event).encode()
     log.write_bytes(b"\n".join([line[:40], b"", b"\0" * 100, b"[]", b"\xff", line,
-                                b"\0" * (2 << 20) + line, b"x" * (3 << 20) + line, line, line[:40]]))
+                                b"\0" * (2 << 20) + line, b"x" * (3 << 20) + line, line,
+                                line[:40]]))
     assert search(sandbox, file=log, since="1h") == [event] * 3
 
 
