@@ -21,8 +21,9 @@ ROUNDS = int(os.environ.get("ROUNDS", 1))
 SMALL, LARGE = (10, 10, 80), (5000, 2000, 100_000)
 EVENTS, EVENT_GAP_NS = 10_000, 100_000
 READERS = 8
-REST_S = 1.2  # for the daemon to give back what the last command took
-COPIES_LOGGED = 20
+LONG_ANSWER_MS = 30
+REST_S = 1.2  # for the daemon to give back the memory that such an answer took
+COPIES_LOGGED = 10
 FRONT_THREADS = {"curfew", "curfew-write", "curfew-otlp"}
 
 CALLER = """
@@ -85,7 +86,7 @@ def commands(daemon, pids):
         "status": ask("status"),
         "status --json": ask("status", "--json"),
         f"status, {READERS} at once": [
-            "sh", "-c", f'for _ in $(seq {READERS}); do "$@" & done; wait', "sh", *ask("status")],
+            "sh", "-c", f'seq {READERS} | xargs -P 0 -I % "$@"', "sh", *ask("status")],
         "top --json": ask("top", "--json"),
         "/metrics": ["curl", "-sf", f"http://127.0.0.1:{METRICS_PORT}/metrics"],
         "sockets": ask("sockets", *chosen),
@@ -110,11 +111,12 @@ def measure_host(size):
         loop = Path(f"/proc/{pid}/task/{pid}")
 
         def measure(argv):
-            time.sleep(REST_S if size == LARGE else 0)
             (loop / "clear_refs").write_text("5")  # starts the peak again
             before = cpu_ms(loop)
-            return (*time_command(sandbox, *argv), cpu_ms(loop) - before,
-                    status_number(pid, "VmHWM") / 1024)
+            times = time_command(sandbox, *argv)
+            held_ms, peak_mb = cpu_ms(loop) - before, status_number(pid, "VmHWM") / 1024
+            time.sleep(REST_S if held_ms > LONG_ANSWER_MS else 0)
+            return *times, held_ms, peak_mb
 
         for name, argv in commands(daemon, pids).items():
             figures[name] = [*map(median, zip(*(measure(argv) for _ in range(ROUNDS))))]

@@ -107,7 +107,8 @@ def test_no_caller_disturbs_the_daemon_or_leaves_anything(sandbox):
         wait_until(lambda: footprint.descriptors(pid) <= before, "every caller to be dropped")
 
     with leaving_nothing(pair.curfew) as daemon:
-        for check in check_refusals, check_nonsense, check_slow_caller, check_callers_at_once, check_rude_callers:
+        for check in (check_refusals, check_nonsense, check_slow_caller, check_callers_at_once,
+                      check_rude_callers):
             check(daemon)
             wait_all_gone()
         with crowded(daemon):

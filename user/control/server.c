@@ -16,6 +16,7 @@
 #define MAX_CLIENTS 128
 #define MAX_FOLLOWERS 64 /* leaves room for status, pause and reload */
 #define LONGEST_REQUEST 256
+#define WORK_PER_REST 8
 
 static const struct timeval patience = {.tv_sec = 10};
 
@@ -134,15 +135,20 @@ static void serve(struct client *client)
     end_request(client, error);
 }
 
-/* One request a turn: several in a row could keep new connections from their rules for seconds. */
+/*
+ * One request, then a rest in which its answer leaves. Several in a row could keep new connections
+ * from their rules for seconds.
+ */
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
     struct server *server = context;
+    const uint64_t start = clock_ns(CLOCK_MONOTONIC);
 
     list_each(client, &server->clients) {
         if ((*client)->request) {
             serve(*client);
-            timer_set(server->next_turn, 0);
+            event_base_update_cache_time(event_get_base(server->next_turn));
+            timer_set(server->next_turn, (clock_ns(CLOCK_MONOTONIC) - start) / WORK_PER_REST);
             return;
         }
     }
@@ -165,7 +171,8 @@ static void on_request(struct bufferevent *stream, void *context)
         return;
     }
     client->request = TAKE(request);
-    timer_set(client->server->next_turn, 0);
+    if (!evtimer_pending(client->server->next_turn, NULL))
+        timer_set(client->server->next_turn, 0);
 }
 
 /* The oldest client that does not follow events makes way for a new one. */
@@ -201,6 +208,8 @@ static void on_client(struct evconnlistener *listener, evutil_socket_t fd, struc
     }
     bufferevent_setcb(client->stream, on_request, NULL, on_trouble, client);
     bufferevent_setwatermark(client->stream, EV_READ, 0, LONGEST_REQUEST);
+    /* The usual 16 KiB a turn is less than a storm brings. */
+    bufferevent_set_max_single_write(client->stream, BACKLOG_BYTES);
     bufferevent_set_timeouts(client->stream, &patience, NULL);
     bufferevent_enable(client->stream, EV_READ);
 }
