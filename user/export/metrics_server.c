@@ -178,8 +178,8 @@ int metrics_server_open(struct event_base *loop, const struct metrics_address *a
         (const struct sockaddr *)&address->socket, address->size);
 
     if (!listener)
-        return fail(-errno, "cannot serve metrics on %s: %s; give --metrics another address",
-                    address->text, strerror(errno));
+        return fail(-errno, "cannot serve metrics on %s: %s%s", address->text, strerror(errno),
+                    is_shortage(-errno) ? "" : "; give --metrics another address");
 
     struct metrics_server *opened = must(calloc(1, sizeof(*opened)));
 
