@@ -5,6 +5,8 @@
 #include <malloc.h>
 #include <sys/syscall.h>
 
+#define SMALLEST_MAPPED_BYTES (256 << 10)
+
 static bool find_caller(void *context, const struct record_head *socket, struct caller *caller)
 {
     struct engine *engine = context;
@@ -35,7 +37,7 @@ int engine_settle_again(struct engine *engine, enum reason reason)
     if (reason != STRAYS)
         renew_guards(engine);
 
-    const int error = stock_take(engine, &stock);
+    const int error = stock_take(engine, reason, &stock);
 
     if (!error)
         stock_settle(engine, &stock, reason);
@@ -140,7 +142,7 @@ int engine_set_policy(struct engine *engine, struct policy **policy, struct cove
     error = error
                 ?: command_tables_load(engine->kernel, &(*policy)->commands, &engine->commands,
                                        &commands);
-    error = error ?: stock_take(engine, &stock);
+    error = error ?: stock_take(engine, NEW_POLICY, &stock);
     if (error) {
         set_optional_hooks(engine, in_force, in_force);
         /* The new generation has voided the forecasts. */
@@ -186,7 +188,7 @@ int engine_preview(struct engine *engine, struct policy *policy, report_handler 
     if (!resolver_fill(engine->resolver, policy))
         return fail(-EAGAIN, "the policy's host names are still being looked up; try again");
 
-    const int error = stock_take(engine, &stock);
+    const int error = stock_take(engine, NEW_POLICY, &stock);
 
     if (!error)
         stock_preview(engine, &stock, policy, on_report, context);
@@ -218,6 +220,9 @@ static void ask_to_wake_promptly(void)
 
 int engine_open(struct event_base *loop, const struct engine_setup *setup, struct engine **engine)
 {
+    /* Left to itself, glibc comes to keep long lists on the heap, where each growth is a copy. */
+    mallopt(M_MMAP_THRESHOLD, SMALLEST_MAPPED_BYTES);
+
     SCOPED(kernel_close) struct curfew_bpf *loaded = NULL;
     int error = kernel_open(KERNEL_ENFORCE | setup->uses, &loaded) ?: probe_abort();
 
@@ -228,6 +233,8 @@ int engine_open(struct event_base *loop, const struct engine_setup *setup, struc
     struct curfew_bpf *kernel = opened->kernel = TAKE(loaded);
 
     ask_to_wake_promptly();
+    /* What the loading took must be gone before the first survey adds to it. */
+    malloc_trim(0);
     opened->setup = *setup;
     opened->loop = loop;
     stacks_init(&opened->stacks, kernel, loop);

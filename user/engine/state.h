@@ -142,6 +142,14 @@ void settle_notice(struct engine *engine, const struct notice *notice,
 /* The rule that the policy in force has for a socket, or NULL. */
 const struct rule *settle_find_rule(struct engine *engine, const struct record_head *socket);
 
+/* Why connections are being looked at again. Only a new policy chooses every rule afresh. */
+enum reason {
+    NEW_POLICY,
+    NEW_ADDRESSES, /* a rule with a host name may take connections over */
+    NEW_MODE,      /* a pause or its end, or a reload that failed */
+    STRAYS,        /* some have no rule yet */
+};
+
 /* What a pass over all connections works from. These are in stock.c. */
 struct stock {
     process_list processes; /* by pid */
@@ -155,16 +163,8 @@ struct stock {
 };
 
 /* Also covers the cgroups of the selected processes, before it looks for their connections. */
-int stock_take(struct engine *engine, struct stock *stock);
+int stock_take(struct engine *engine, enum reason reason, struct stock *stock);
 void stock_free(struct stock *stock);
-
-/* Why connections are being looked at again. Only a new policy chooses every rule afresh. */
-enum reason {
-    NEW_POLICY,
-    NEW_ADDRESSES, /* a rule with a host name may take connections over */
-    NEW_MODE,      /* a pause or its end, or a reload that failed */
-    STRAYS,        /* some have no rule yet */
-};
 
 /* Brings connections into line with the policy. Returns how many it put under a rule. */
 size_t stock_settle(struct engine *engine, struct stock *stock, enum reason reason);

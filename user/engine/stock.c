@@ -70,7 +70,7 @@ static void add_tracked(void *context, const struct record_head *socket)
 }
 
 /* Hooks first, then the survey: no connection can fall between the two. */
-int stock_take(struct engine *engine, struct stock *stock)
+int stock_take(struct engine *engine, enum reason reason, struct stock *stock)
 {
     const pid_list none = {0}, *named = engine->setup.pids;
     int error = survey_processes(engine->kernel, named && !engine->has_covered ? named : &none,
@@ -83,7 +83,8 @@ int stock_take(struct engine *engine, struct stock *stock)
     error = error ?: survey_records(engine->kernel, add_tracked, stock);
     list_sort(&stock->processes, by_pid);
     list_sort(&stock->tracked, by_cookie);
-    return error ?: survey_take(engine->kernel, &stock->survey);
+    /* A new mode adopts nothing, and a pause should be quick. */
+    return error || reason == NEW_MODE ? error : survey_take(engine->kernel, &stock->survey);
 }
 
 void stock_free(struct stock *stock)
@@ -194,6 +195,9 @@ static bool reconsider(struct pass *pass, const struct candidate *candidate, str
     const struct record_head *record = candidate->record;
     const bool keeps_rule = reason != NEW_POLICY && record && settle_renew(engine, record, terms);
 
+    /* One that is pending asks by itself, and may need a survey to find its holder. */
+    if (reason == NEW_MODE && record && !record->rule.generation)
+        return false;
     if (reason == NEW_POLICY || (record && !keeps_rule)) {
         *terms = choose_afresh(pass, candidate);
         return true;
