@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "engine/stack_book.h"
+#include "stack/origin.h"
 
 #define JAVA_TOP "sun.nio.ch.Net.connect0 java.net.Socket.connect "
 #define GO_TOP "runtime/internal/syscall.Syscall6 net.(*Dialer).Dial "
@@ -44,22 +44,4 @@ TEST(the_library_and_its_caller_are_told_apart)
                         !strcmp(origin.caller ?: "", cases[i][2]),
                     cases[i][0]);
     }
-}
-
-TEST(a_stack_is_kept_once_and_for_as_long_as_a_socket_has_it)
-{
-    SCOPED(stack_book_free) struct stack_book book = {0};
-    const frame_list frames = {(const char *[]){"a.b", "c.d"}, 2, 2};
-    const uint32_t held = stack_book_enter(&book, &frames, false)->id;
-    const uint32_t partial = stack_book_enter(&book, &frames, true)->id;
-    const record_list sockets = {&(struct record_head){.rule.stack = held}, 1, 1};
-
-    CU_ASSERT_EQUAL(stack_book_enter(&book, &frames, false)->id, held);
-    stack_book_sweep(&book, &sockets);
-    CU_ASSERT_PTR_NOT_NULL(stack_book_find(&book, partial));
-    stack_book_sweep(&book, &sockets);
-    stack_book_sweep(&book, &sockets);
-    CU_ASSERT_PTR_NULL(stack_book_find(&book, partial));
-    CU_ASSERT_STRING_EQUAL(stack_book_find(&book, held)->frames.items[1].text, "c.d");
-    CU_ASSERT_TRUE(stack_book_enter(&book, &frames, true)->id > partial);
 }

@@ -131,8 +131,8 @@ static int trace_lineage(struct covered_cgroup *cgroup)
 
 static bool lies_within(const struct covered_cgroup *cgroup, __u64 ancestor_id)
 {
-    list_each(id, &cgroup->lineage) {
-        if (*id == ancestor_id)
+    for (size_t i = 0; i < cgroup->lineage.count; i++) {
+        if (cgroup->lineage.items[i] == ancestor_id)
             return true;
     }
     return false;

@@ -12,6 +12,7 @@
 
 /* One that stalls again and again must leave the loop most of its time. */
 #define SHORTEST_STALL_NS (400 * NS_PER_MS)
+#define WARN_EVERY_NS (600 * NS_PER_S)
 
 struct job {
     struct inquiry inquiry;
@@ -24,7 +25,7 @@ struct job {
 /* A stuck job may outlast any engine. */
 static struct deputy *deputy;
 static LIST(struct job *) stalled;
-static bool has_warned;
+static uint64_t quiet_until_ns;
 
 static void work(void *context)
 {
@@ -53,6 +54,22 @@ static void forget_recovered(void)
     }
 }
 
+static void warn(int error, pid_t pid)
+{
+    const uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+    if (now < quiet_until_ns)
+        return;
+    quiet_until_ns = now + WARN_EVERY_NS;
+    if (error == -ETIMEDOUT)
+        say("warning: process %d is stalled, as on a hung mount; until it can be read, some of its "
+            "connections may lack their deadlines",
+            pid);
+    else
+        say("warning: too many processes are stalled, or no thread can be started; until that "
+            "passes, some connections may lack their deadlines");
+}
+
 /* `culprit` is read when the wait is given up. Returns what deputy_run() does. */
 static int run(const __u32 *culprit, struct inquiry inquiry)
 {
@@ -64,21 +81,14 @@ static int run(const __u32 *culprit, struct inquiry inquiry)
     const int error = deputy_run(&deputy, (struct deputy_job){work, clean_up, job});
     const pid_t pid = (pid_t)__atomic_load_n(culprit, __ATOMIC_RELAXED);
 
-    if (!error) {
+    if (error)
+        warn(error, pid);
+    else
         memcpy(inquiry.data, job->data, inquiry.size);
-        has_warned &= stalled.count > 0;
-    } else if (error == -ETIMEDOUT) {
-        if (!stalled.count)
-            say("warning: process %d is stalled, as on a hung mount; until it can be read, some of "
-                "its connections may lack their deadlines",
-                pid);
+    if (error == -ETIMEDOUT) {
         job->pid = pid;
         job->stalled_ns = clock_ns(CLOCK_MONOTONIC);
         list_append(&stalled, TAKE(job));
-    } else if (!has_warned) {
-        say("warning: too many processes are stalled, or no thread can be started; until that "
-            "passes, some connections may lack their deadlines");
-        has_warned = true;
     }
     return error;
 }

@@ -93,7 +93,8 @@ struct origin origin_of(const frame_list *frames)
             library = root_of(name, is_go);
     }
     if (!library.text) {
-        library = (struct root){is_go ? "net" : "java.net", SIZE_MAX};
+        library.text = is_go ? "net" : "java.net";
+        library.length = strlen(library.text);
         caller = innermost;
     }
 
