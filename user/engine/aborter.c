@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/failure.h"
 #include "engine/expiry_queue.h"
+#include "engine/idle_cores.h"
 #include "engine/sock_diag.h"
 #include "engine/spin_budget.h"
 
@@ -32,6 +33,7 @@ struct aborter {
     int stop;
     bool is_realtime;
     struct spin_budget spin;
+    struct idle_cores idle_cores;
     __u64 awake_since;
     size_t unreported; /* slots of the last batch */
     int errors[ABORT_BATCH];
@@ -109,15 +111,6 @@ static void abort_due(struct aborter *aborter, __u64 now)
     abort_batch(aborter, cookies, count);
 }
 
-/* After a sleep the whole path is cold. Walking it once, with time to spare, warms the caches. */
-static void rehearse(struct aborter *aborter)
-{
-    const struct expiry earliest = aborter->queue.heap[0];
-
-    if (clock_ns(CLOCK_MONOTONIC) + REHEARSAL_NS < earliest.due_ns)
-        abort_batch(aborter, &earliest.cookie, 1);
-}
-
 /* In a storm the timers take much of their core, and the scheduler does not see that. */
 static void leave_core_to_timers(const struct aborter *aborter)
 {
@@ -131,6 +124,18 @@ static void leave_core_to_timers(const struct aborter *aborter)
     CPU_CLR(core, &others);
     if (!sched_setaffinity(0, sizeof(others), &others))
         sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+/* After a sleep the whole path is cold. Walking it once, with time to spare, warms the caches. */
+static void rehearse(struct aborter *aborter)
+{
+    const struct expiry earliest = aborter->queue.heap[0];
+    const __u64 now = clock_ns(CLOCK_MONOTONIC);
+
+    if (now + REHEARSAL_NS >= earliest.due_ns)
+        return;
+    idle_cores_hold(&aborter->idle_cores, now, earliest.due_ns - now);
+    abort_batch(aborter, &earliest.cookie, 1);
 }
 
 static void nap(struct aborter *aborter, __u64 ns)
@@ -192,6 +197,7 @@ static void *serve(void *context)
         if (patience_ms < 0)
             rehearse(aborter);
         abort_due(aborter, await_earliest(aborter));
+        idle_cores_let_go(&aborter->idle_cores);
     }
     return NULL;
 }
@@ -202,6 +208,7 @@ static void aborter_free(struct aborter **aborter)
         return;
     ring_buffer__free((*aborter)->expiries);
     release_fd(&(*aborter)->stop);
+    idle_cores_close(&(*aborter)->idle_cores);
     free(*aborter);
 }
 
@@ -211,6 +218,7 @@ int aborter_start(const struct curfew_bpf *kernel, struct routes *routes, struct
 
     started->kernel = kernel;
     started->routes = routes;
+    started->idle_cores = idle_cores_open();
     started->stop = eventfd(0, EFD_CLOEXEC);
     started->expiries =
         ring_buffer__new(bpf_map__fd(kernel->maps.expiries), enqueue, started, NULL);
