@@ -2,8 +2,11 @@
 #include "record.h"
 #include "replay.h"
 
-/* Not a context argument, for the reason given in adopt.bpf.c. */
+#define COMMIT_ATTEMPTS 4
+
+/* Not context arguments, for the reason given in adopt.bpf.c. */
 struct terms_call terms_argument;
+struct abort_batch abort_batch;
 
 /* Settles a tracked socket's rule. Returns 1 when it was still tracked. */
 SEC("syscall")
@@ -38,11 +41,8 @@ static __always_inline int look_again(struct record *record, const struct wait *
  * is not to be aborted. Before the deadline it is a rehearsal: no fence, and a request that
  * matches no socket.
  */
-SEC("syscall")
-int commit_abort(const struct abort_call *call)
+static __always_inline int commit(__u64 cookie, __u32 slot)
 {
-    const __u64 cookie = call->cookie;
-    const __u32 slot = call->slot % ABORT_BATCH;
     struct record *record = bpf_map_lookup_elem(&records, &cookie);
     struct socket_id id;
 
@@ -86,6 +86,31 @@ int commit_abort(const struct abort_call *call)
     record->connect_timed_out = wait.kind == DEADLINE_CONNECT;
     timer_arm(record, record->fence_until);
     return route->fd;
+}
+
+/* On the stack, the verifier would walk the loop once for each of their values. */
+static __u32 committed, attempts;
+
+static long commit_next(__u32 round, void *unused)
+{
+    const __u32 slot = known_below(abort_batch.filled, ABORT_BATCH);
+    const int route = commit(abort_batch.cookies[known_below(committed, ABORT_BATCH)], slot);
+
+    if (route == -EAGAIN && ++attempts < COMMIT_ATTEMPTS)
+        return 0;
+    abort_batch.routes[slot] = route;
+    abort_batch.filled += route >= 0;
+    attempts = 0;
+    return ++committed < abort_batch.count ? 0 : 1;
+}
+
+/* One call for a whole batch, since the call costs half as much as a decision. */
+SEC("syscall")
+int commit_aborts(void *unused)
+{
+    abort_batch.filled = committed = attempts = 0;
+    bpf_loop(abort_batch.count * COMMIT_ATTEMPTS, commit_next, NULL, 0);
+    return abort_batch.filled;
 }
 
 static __always_inline void confirm_timeout(struct abort_request *request)

@@ -28,11 +28,11 @@ _Static_assert(sizeof(struct abort_request) == 72, "netlink needs no padding bet
 _Static_assert(__builtin_offsetof(struct abort_request, body.id.idiag_cookie) % 8 == 0,
                "the cookie is cleared in one atomic step");
 
-/* Argument of the commit_abort program. */
-struct abort_call {
-    __u64 cookie;
-    __u32 slot; /* below ABORT_BATCH */
-    __u32 padding;
+/* What the commit_aborts program takes, and gives for each slot that it has filled. */
+struct abort_batch {
+    __u64 cookies[ABORT_BATCH];
+    __s32 routes[ABORT_BATCH]; /* the descriptor to send that slot's request through */
+    __u32 count, filled;
 };
 
 /* One open sock_diag socket, keyed by network namespace cookie. */

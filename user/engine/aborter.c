@@ -13,7 +13,6 @@
 
 /* Above every ordinary thread, and below the kernel's interrupt threads at 50. */
 #define PRIORITY 10
-#define COMMIT_ATTEMPTS 4
 #define REHEARSAL_NS (30 * NS_PER_US)
 
 /* With no budget left to spin, deadlines are coming thick and fast, and are served in batches. */
@@ -21,6 +20,7 @@
 
 /* A caller that was woken onto this thread's core cannot run until the thread sleeps. */
 #define LONGEST_STINT_NS NS_PER_MS
+#define BREAK_NS (80 * NS_PER_US)
 
 /* Events wait this long, so that the application's wake-up does not compete with the reporter's. */
 #define REPORT_DELAY_MS 1
@@ -68,28 +68,20 @@ static void report_batch(struct aborter *aborter)
     aborter->unreported = 0;
 }
 
-static int commit(const struct aborter *aborter, __u64 cookie, size_t slot)
-{
-    const struct abort_call call = {.cookie = cookie, .slot = slot};
-    int diag = -EAGAIN;
-
-    for (int attempt = 0; attempt < COMMIT_ATTEMPTS && diag == -EAGAIN; attempt++)
-        diag = kernel_call(aborter->kernel->progs.commit_abort, &call, sizeof(call));
-    return diag;
-}
-
 /* One send for each run of sockets in the same namespace: each send takes a host-wide mutex. */
 static void abort_batch(struct aborter *aborter, const __u64 *cookies, size_t cookie_count)
 {
-    int diags[ABORT_BATCH];
-    size_t count = 0;
+    struct abort_batch *batch = &aborter->kernel->bss->abort_batch;
+    const int *diags = batch->routes;
 
     report_batch(aborter);
+    memcpy(batch->cookies, cookies, cookie_count * sizeof(*cookies));
+    batch->count = cookie_count;
     pthread_mutex_lock(&aborter->routes->in_use);
-    for (size_t i = 0; i < cookie_count; i++) {
-        diags[count] = commit(aborter, cookies[i], count);
-        count += diags[count] >= 0;
-    }
+
+    const int filled = kernel_call(aborter->kernel->progs.commit_aborts, NULL, 0);
+    const size_t count = filled > 0 ? filled : 0;
+
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && diags[end] == diags[first])
             end++;
@@ -140,7 +132,7 @@ static void rehearse(struct aborter *aborter)
 
 static void nap(struct aborter *aborter, __u64 ns)
 {
-    nanosleep(&(struct timespec){.tv_nsec = ns > STORM_NAP_NS ? ns : STORM_NAP_NS}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
     aborter->awake_since = clock_ns(CLOCK_MONOTONIC);
 }
 
@@ -158,7 +150,7 @@ static __u64 await_earliest(struct aborter *aborter)
     if (has_run_long)
         leave_core_to_timers(aborter);
     if (has_run_long || (wait && !spin_budget_take(&aborter->spin, start, bounded)))
-        nap(aborter, bounded);
+        nap(aborter, !wait ? BREAK_NS : bounded > STORM_NAP_NS ? bounded : STORM_NAP_NS);
     for (;;) {
         const __u64 now = clock_ns(CLOCK_MONOTONIC), due = aborter->queue.heap[0].due_ns;
 
