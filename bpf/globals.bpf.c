@@ -8,18 +8,21 @@ char LICENSE[] SEC("license") = "GPL";
 /* Fixed at load, so that the verifier can skip the code that a command has no use for. */
 const volatile bool may_measure, may_guard;
 
-__u64 tick_ns;
-__u64 registers_offset; /* where in a task's kernel stack those of its system call are */
-__u64 own_pid_namespace;
-__u32 own_pid_level;
-__u32 own_kernel_pid;
-__u64 scope_cgroup_id; /* selects all that is at or below it; 0: only the named and descendants */
-__u32 generation;      /* changes whenever the same question could get another answer */
-__u32 path_start;      /* the first state of the automaton in commands.h, or only an edition */
-__u64 last_abort_at;   /* of a request that its client may resend */
-__u32 harvests;        /* of the measures */
-bool rules_select_processes, is_measuring, has_guards;
-__u64 guards_act_until; /* so that they refuse nothing while curfew is frozen */
+/* Hooks on every core read these, so they share no cache line with what is written often. */
+#define SETTING SEC(".data.settings")
+SETTING __u64 tick_ns;
+SETTING __u64 registers_offset; /* where in a task's kernel stack those of its system call are */
+SETTING __u64 own_pid_namespace;
+SETTING __u32 own_pid_level;
+SETTING __u32 own_kernel_pid;
+SETTING __u64 scope_cgroup_id; /* selects all in or below it; 0: the named and their descendants */
+SETTING __u32 generation;      /* changes whenever the same question could get another answer */
+SETTING __u32 path_start; /* the first state of the automaton in commands.h, or only an edition */
+SETTING __u32 harvests;   /* of the measures */
+SETTING bool rules_select_processes, is_measuring, has_guards;
+SETTING __u64 guards_act_until; /* so that they refuse nothing while curfew is frozen */
+
+__u64 last_abort_at; /* of a request that its client may resend */
 __u64 counters[COUNTERS];
 
 /* A read of these would never end. User space tells one more by where an iterator gets stuck. */

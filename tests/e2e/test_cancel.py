@@ -4,7 +4,7 @@ import pytest
 
 from database_support import (LIMIT, LIMIT_MS, PAUSE, ROOMY_LIMIT, ROOMY_LIMIT_MS, Bed,
                               assert_failed, deposit, each_sql_server)
-from harness import attach, policy_text, wait_until
+from harness import attach, footprint, policy_text, wait_until
 from harness.databases import MariaDb, Postgres
 from support import DEADLINE, DEADLINE_MS, NEVER, assert_fields, assert_timeouts
 
@@ -70,6 +70,12 @@ def test_whole_pool_is_cancelled_again_and_again(sandbox, server_class):
                 assert session.result().error == ""
     assert_timeouts(bed.curfew, "cancel", size * rounds, LIMIT_MS, "cancelled")
     assert_fields(bed.curfew.status(), cancels_failed=0)
+
+    cancels = footprint.tables(bed.curfew.process.pid)["cancels"]
+    assert len(cancels) == size
+    for session in pool:
+        session.process.kill()
+    wait_until(lambda: not len(cancels), "the cancels to go with their sockets")
 
 
 @each_sql_server

@@ -132,6 +132,15 @@ def test_s13_read_ends_by_eintr(sandbox):
     pair.assert_covered("read")
 
 
+def test_a_socket_that_takes_a_closed_ones_place_is_timed(sandbox):
+    """It gets the same descriptor, and mostly the same memory in the kernel."""
+    pair = Pair(sandbox).attach(read=DEADLINE)
+    for _ in range(5):
+        pair.connect().exchange()
+        pair.client.must("close")
+    pair.connect().assert_covered("read")
+
+
 def test_only_the_socket_being_read_is_timed(sandbox):
     pair = Pair(sandbox).attach(read=DEADLINE)
     idle, _ = pair.connect_pool(2)

@@ -110,6 +110,9 @@ def assert_real_time(guest):
     pid = unit_property(guest, "MainPID")
     threads = guest.run(f"chrt --all-tasks --pid {pid}")
     assert re.search(r"SCHED_FIFO\n.*priority: 10\b", threads), threads
+    assert "/dev/cpu_dma_latency" in guest.run(f"ls -l /proc/{pid}/fd")
+    # Between deadlines it asks for nothing: the host's limit is the default, 2,000 s.
+    assert int(guest.run("od -An -td4 -N4 /dev/cpu_dma_latency")) == 2_000_000_000
 
 
 def test_lintian_finds_no_error(built):

@@ -48,7 +48,7 @@ void command_tables_swap_in(struct command_tables *in_use, struct command_tables
 
     *in_use = *next;
     *next = former;
-    in_use->kernel->bss->path_start = in_use->edition | (in_use->states.count > 0);
+    in_use->kernel->data_settings->path_start = in_use->edition | (in_use->states.count > 0);
 }
 
 void command_tables_unload(struct command_tables *tables)

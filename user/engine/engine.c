@@ -21,7 +21,7 @@ static bool find_caller(void *context, const struct record_head *socket, struct 
 /* From here on the kernel uses no answer that it has cached. */
 static void start_generation(struct engine *engine)
 {
-    __atomic_add_fetch(&engine->kernel->bss->generation, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&engine->kernel->data_settings->generation, 1, __ATOMIC_SEQ_CST);
 }
 
 static void renew_guards(struct engine *engine)
@@ -135,7 +135,7 @@ int engine_set_policy(struct engine *engine, struct policy **policy, struct cove
     int error = set_optional_hooks(engine, *policy, in_force);
 
     /* Never cleared: the old policy stays if this one fails, and finer keys suit any policy. */
-    engine->kernel->bss->rules_select_processes |=
+    engine->kernel->data_settings->rules_select_processes |=
         (*policy)->selectors || (*policy)->guarded.count || (*policy)->needs_stacks;
     /* All that can fail comes first. Questions wait for this thread, so none is answered early. */
     start_generation(engine);
@@ -146,7 +146,7 @@ int engine_set_policy(struct engine *engine, struct policy **policy, struct cove
     if (error) {
         set_optional_hooks(engine, in_force, in_force);
         /* The new generation has voided the forecasts. */
-        if (engine->kernel->bss->has_guards)
+        if (engine->kernel->data_settings->has_guards)
             upkeep_owe(&engine->upkeep, NEW_MODE);
         return error;
     }
@@ -155,7 +155,8 @@ int engine_set_policy(struct engine *engine, struct policy **policy, struct cove
     rings_take_all_events(engine);
     ledger_close(&engine->former);
     engine->former = engine->ledger;
-    engine->ledger = ledger_open(TAKE(*policy), engine->kernel->bss->generation, &engine->former);
+    engine->ledger =
+        ledger_open(TAKE(*policy), engine->kernel->data_settings->generation, &engine->former);
     resolver_keep_only(engine->resolver, engine->ledger.policy);
     renew_guards(engine);
     *coverage = (struct coverage){stock.processes.count, stock_settle(engine, &stock, NEW_POLICY)};
@@ -258,7 +259,8 @@ int engine_open(struct event_base *loop, const struct engine_setup *setup, struc
     error = error ?: rings_open(opened);
     error = error ?: aborter_start(kernel, &opened->routes, &opened->aborter);
     if (!error && !setup->pids)
-        error = cgroups_cover_path(&opened->cgroups, setup->cgroup, &kernel->bss->scope_cgroup_id);
+        error = cgroups_cover_path(&opened->cgroups, setup->cgroup,
+                                   &kernel->data_settings->scope_cgroup_id);
     if (!error)
         *engine = TAKE(opened);
     return error;

@@ -86,7 +86,7 @@ void forecast_process(struct engine *engine, const struct owner *owner, const st
     struct forecast forecast = {.key = *key,
                                 .is_inherited = !(policy->selectors & 1U << SELECT_PID)};
 
-    if (key->generation != engine->kernel->bss->generation)
+    if (key->generation != engine->kernel->data_settings->generation)
         return;
 
     const name_list *names = facts_names(&engine->facts, policy, owner, key, 0);

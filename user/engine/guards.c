@@ -27,8 +27,8 @@ static struct guard_terms terms_of(const struct engine *engine, size_t index)
     for (int kind = 0; kind < DEADLINE_TRANSACTION; kind++)
         longest_call =
             rule->setting_ns[kind] > longest_call ? rule->setting_ns[kind] : longest_call;
-    terms.rule =
-        (struct rule_reference){.generation = engine->kernel->bss->generation, .index = index};
+    terms.rule = (struct rule_reference){.generation = engine->kernel->data_settings->generation,
+                                         .index = index};
     terms.response_ns = rule->setting_ns[DEADLINE_RESPONSE];
     terms.slow_ns = rule->setting_ns[SETTING_SLOW];
     terms.probe_ns = terms.breaker.open_for_ns + longest_call;
@@ -51,7 +51,7 @@ static void remove_stale_terms(const struct engine *engine)
         key = next;
         end = bpf_map__get_next_key(map, &key, &next, sizeof(next));
         if (!bpf_map__lookup_elem(map, &key, sizeof(key), &terms, sizeof(terms), 0) &&
-            terms.rule.generation != engine->kernel->bss->generation)
+            terms.rule.generation != engine->kernel->data_settings->generation)
             bpf_map__delete_elem(map, &key, sizeof(key), 0);
     }
 }
@@ -72,7 +72,7 @@ void guards_install(struct engine *engine)
     }
     remove_stale_terms(engine);
     tend(engine, false);
-    engine->kernel->bss->has_guards = policy->guarded.count;
+    engine->kernel->data_settings->has_guards = policy->guarded.count;
     if (!engine->guards.timer) {
         engine->guards.timer = must(event_new(engine->loop, -1, EV_PERSIST, on_tick, engine));
         timer_set(engine->guards.timer, TENDING_NS);

@@ -93,7 +93,7 @@ int kernel_open(enum kernel_use use, struct curfew_bpf **kernel)
         return fail_errno("cannot open the embedded BPF programs");
     choose_programs(opened, use);
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    opened->bss->tick_ns = tick.tv_nsec;
+    opened->data_settings->tick_ns = tick.tv_nsec;
 
     error = curfew_bpf__load(opened);
     if (error)

@@ -73,7 +73,8 @@ void meter_note_origin(struct meter *meter, const char *service, const struct en
 /* The hooks turn to the other map first, so that none adds to an entry that is being removed. */
 static void harvest(struct meter *meter)
 {
-    const bool is_odd = __atomic_fetch_add(&meter->kernel->bss->harvests, 1, __ATOMIC_SEQ_CST) % 2;
+    const bool is_odd =
+        __atomic_fetch_add(&meter->kernel->data_settings->harvests, 1, __ATOMIC_SEQ_CST) % 2;
 
     kernel_visit_map(is_odd ? meter->kernel->maps.odd_measures : meter->kernel->maps.even_measures,
                      MAP_EMPTY, take, meter);
@@ -102,8 +103,8 @@ void meter_start(struct meter *meter, struct event_base *loop)
     if (meter->each_second)
         return;
     /* Then the kernel asks about each process, which can so be named while it lives. */
-    meter->kernel->bss->rules_select_processes = true;
-    meter->kernel->bss->is_measuring = true;
+    meter->kernel->data_settings->rules_select_processes = true;
+    meter->kernel->data_settings->is_measuring = true;
     meter->each_second = must(event_new(loop, -1, EV_PERSIST, on_second, meter));
     timer_set(meter->each_second, NS_PER_S);
 }

@@ -30,7 +30,7 @@ struct guard_reference settle_guard(struct engine *engine, const struct rule *ru
 static struct terms stamp(const struct engine *engine, struct terms terms)
 {
     if (terms.mode != MODE_PENDING)
-        terms.rule.generation = engine->kernel->bss->generation;
+        terms.rule.generation = engine->kernel->data_settings->generation;
     if (terms.command_set)
         terms.command_set |= engine->commands.edition;
     if (engine->is_paused && terms.mode == MODE_ENFORCE)
@@ -216,7 +216,7 @@ const struct rule *settle_find_rule(struct engine *engine, const struct record_h
 
     /* The socket's terms were pending, or are from before a reload. */
     const name_list none = {0}, *names = facts_names(&engine->facts, policy, &socket->owner, NULL,
-                                                     engine->kernel->bss->harvests);
+                                                     engine->kernel->data_settings->harvests);
     const struct subject subject = {names ?: &none, socket->dialled, socket->rule.host_hash, NULL};
     const struct terms terms = stack_match(&engine->stacks, policy, subject,
                                            &(struct stack_source){.socket = socket}, false)

@@ -23,7 +23,7 @@ void upkeep_settle(struct engine *engine, enum reason reason)
 static void follow_scope(struct engine *engine)
 {
     struct upkeep *upkeep = &engine->upkeep;
-    __u64 *scope = &engine->kernel->bss->scope_cgroup_id;
+    __u64 *scope = &engine->kernel->data_settings->scope_cgroup_id;
     const char *path = engine->setup.cgroup;
 
     if (cgroups_still_cover(&engine->cgroups, *scope))
