@@ -105,6 +105,15 @@ static __always_inline bool admit(struct __sk_buff *packet, struct record *recor
     return !refusal;
 }
 
+static __always_inline int finish_packet(struct record *record, const struct step *step)
+{
+    int verdict = timer_finish_step(record, step) ? PASS : DROP;
+
+    /* clang 19 returns a stored bool as it is, and the verifier cannot tell that it is 0 or 1. */
+    barrier_var(verdict);
+    return verdict & PASS;
+}
+
 SEC("cgroup_skb/egress")
 int on_egress(struct __sk_buff *packet)
 {
@@ -133,7 +142,7 @@ int on_egress(struct __sk_buff *packet)
         }
     }
     clocks_on_send(&record->clocks, &passage.segment, &passage.edges, &passage.step);
-    return timer_finish_step(record, &passage.step) ? PASS : DROP;
+    return finish_packet(record, &passage.step);
 }
 
 /* TCP has yet to check it, and ignores one that is outside the window. */
