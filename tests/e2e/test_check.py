@@ -197,8 +197,6 @@ EXCESSES = {
     "laughs": (lambda: laughs("ha", "[{}]"), "alias"),
     "merged-laughs": (lambda: laughs("{ack: 1s}", "{{<<: [{}]}}"), "alias"),
     "long-text": (lambda: LONG_TEXT, "alias"),
-    "long-default": (lambda: policy_text([GOOD], {"ack": "0" * 9000 + "1s"}), "default"),
-    "tags": (lambda: "".join(f"%TAG !t{n}! t\n" for n in range(50_000)) + "---\n", "%TAG"),
 }
 
 
@@ -213,6 +211,19 @@ def test_policy_at_each_limit_passes(sandbox):
     for text, rules in [(padded(1 << 20), 1), (many_rules(10_000), 10_000), (nested(31), 1)]:
         report = check(sandbox, text)
         assert (report["diagnostics"], report["rules"]) == ([], rules)
+
+
+def test_large_defaults_and_tag_lines_are_valid(sandbox):
+    """Read afresh by every rule, the merges would take minutes."""
+    merges = [f"x-{n}: &a{n} {{<<: [{f'*a{n - 1}, ' * 10}]}}" for n in range(1, 6)]
+    lines = [*(f"%TAG !t{n}! t" for n in range(2000)), "---", "x-0: &a0 {after: 9s}", *merges,
+             "defaults:", f"  response: {'0' * 9000}2s",
+             "  cancel: {<<: [{<<: *a0, after: 1s}, *a5]}",
+             "rules:", *(f"- match: {{to: ':{n + 1}'}}" for n in range(5000))]
+    report = check(sandbox, "\n".join(lines))
+    assert (report["diagnostics"], report["rules"]) == ([], 5000)
+    (error,) = diagnostics(check(sandbox, "\n".join(lines).replace("after: 1s", "x: 1")), "error")
+    assert "unknown key 'x'" in error["message"]
 
 
 def test_size_limit_is_for_all_files_together(sandbox, tmp_path):

@@ -4,11 +4,9 @@
 
 #include <search.h>
 #include <string.h>
-#include <sys/param.h>
 #include <yaml.h>
 
 #define MAX_DEPTH 32
-#define MAX_TAG_DIRECTIVES 100
 #define QUOTE_HINT "put quotes round a value that starts with *, :, [ or %%"
 
 struct anchor {
@@ -19,7 +17,7 @@ struct anchor {
 struct builder {
     yaml_parser_t parser;
     const char *file, *text;
-    size_t size, fed; /* to the parser */
+    size_t size;
     struct allowance *allowance;
     struct diagnostics *diagnostics;
     struct document *document;
@@ -71,22 +69,6 @@ static size_t plain_spaces(char *text, size_t size)
     return end - text;
 }
 
-/* libyaml compares each %TAG with all before it, so this stops it short of thousands. */
-static bool has_too_many_tags(const yaml_parser_t *parser)
-{
-    return parser->tag_directives.top - parser->tag_directives.start > MAX_TAG_DIRECTIVES;
-}
-
-static int feed(void *context, unsigned char *buffer, size_t room, size_t *size)
-{
-    struct builder *builder = context;
-
-    *size = MIN(room, builder->size - builder->fed);
-    memcpy(buffer, builder->text + builder->fed, *size);
-    builder->fed += *size;
-    return !has_too_many_tags(&builder->parser);
-}
-
 static bool next_event(struct builder *builder, yaml_event_t *event)
 {
     const yaml_parser_t *parser = &builder->parser;
@@ -97,9 +79,7 @@ static bool next_event(struct builder *builder, yaml_event_t *event)
     const struct position position = position_of(builder, parser->problem_mark);
     const char *problem = parser->problem ?: "out of memory";
 
-    if (has_too_many_tags(parser))
-        diagnose_error(builder->diagnostics, position, "too many %%TAG lines; a policy needs none");
-    else if (parser->error == YAML_READER_ERROR)
+    if (parser->error == YAML_READER_ERROR)
         diagnose_error(builder->diagnostics, position_at(builder, parser->problem_offset),
                        "%s; save the file as UTF-8 text", problem);
     else if (line_start(builder, parser->problem_mark.line) == '`')
@@ -287,7 +267,7 @@ bool document_parse(const char *file, char *text, size_t size, struct allowance 
 
     *document = (struct document){0};
     must(yaml_parser_initialize(&builder.parser) ? &builder : NULL);
-    yaml_parser_set_input(&builder.parser, feed, &builder);
+    yaml_parser_set_input_string(&builder.parser, (const unsigned char *)text, builder.size);
 
     const bool is_sound = build_stream(&builder);
 

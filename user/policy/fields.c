@@ -83,6 +83,53 @@ bool fields_read(const struct node *map, const struct map_shape *shape,
     return true;
 }
 
+static bool has_key(const struct node *map, const char *key)
+{
+    for (size_t i = 0; i < map->children.count; i += 2) {
+        if (!strcmp(map->children.items[i]->text, key))
+            return true;
+    }
+    return false;
+}
+
+/* In the order of merge(). */
+static void gather(const struct node *source, struct node *flat, struct document *store)
+{
+    const struct node *const *children = source->children.items;
+
+    if (source->kind == NODE_LIST) {
+        list_each(item, &source->children)
+            gather(*item, flat, store);
+        return;
+    }
+    for (size_t i = 0; i < source->children.count; i += 2) {
+        if (!strcmp(children[i]->text, "<<") || has_key(flat, children[i]->text))
+            continue;
+
+        const struct node *value = fields_flatten(children[i + 1], store);
+
+        list_append(&flat->children, children[i]);
+        list_append(&flat->children, value);
+    }
+    for (size_t i = 0; i < source->children.count; i += 2) {
+        if (!strcmp(children[i]->text, "<<"))
+            gather(children[i + 1], flat, store);
+    }
+}
+
+const struct node *fields_flatten(const struct node *value, struct document *store)
+{
+    if (value->kind != NODE_MAP)
+        return value;
+
+    struct node *flat = must(malloc(sizeof(*flat)));
+
+    *flat = (struct node){.kind = NODE_MAP, .position = value->position};
+    list_append(&store->nodes, flat);
+    gather(value, flat, store);
+    return flat;
+}
+
 const char *field_text(struct field field, struct diagnostics *diagnostics)
 {
     const struct node *key = field.key, *value = field.value;

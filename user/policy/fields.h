@@ -24,6 +24,9 @@ struct field {
 bool fields_read(const struct node *map, const struct map_shape *shape,
                  struct diagnostics *diagnostics, struct field fields[MAX_FIELDS]);
 
+/* A value that was read without an error, with its merges done. `store` owns what this makes. */
+const struct node *fields_flatten(const struct node *value, struct document *store);
+
 /* Its text. NULL when the field is absent, or with an error diagnosed. */
 const char *field_text(struct field field, struct diagnostics *diagnostics);
 

@@ -8,9 +8,9 @@
 
 #include <string.h>
 
-/* Far beyond what any key but `commands` has a use for. Each rule reads a default afresh. */
-#define MOST_DEFAULT_VALUES 200
-#define MOST_DEFAULT_BYTES 8192
+/* Each rule reads a default afresh, so one beyond these is not passed on as it stands. */
+#define LARGE_DEFAULT_VALUES 200
+#define LARGE_DEFAULT_BYTES 8192
 
 enum {
     FILE_RULES,
@@ -39,8 +39,9 @@ struct reader {
     user_list *users;
     struct map_shape file_shape, defaults_shape, rule_shape, match_shape;
     struct field defaults[MAX_FIELDS];
-    struct rule by_default; /* its `commands`, which are read once for all rules */
-    bool lacks_default;     /* one was refused, so the rules would be misjudged */
+    struct rule by_default;     /* its `commands`, which are read once for all rules */
+    struct document *flattened; /* owns the short forms of large defaults */
+    bool lacks_default;         /* a large one was dropped, so the rules would be misjudged */
 };
 
 static void describe_shapes(struct reader *reader)
@@ -271,14 +272,16 @@ static bool defaults_agree(int key, const struct rule *a, const struct rule *b)
     }
 }
 
-static bool is_too_large(const struct reader *reader, struct field field)
+static void keep_default(struct reader *reader, int key, struct field field)
 {
-    if (field.value->values <= MOST_DEFAULT_VALUES && field.value->bytes <= MOST_DEFAULT_BYTES)
-        return false;
-    diagnose_error(reader->diagnostics, field.key->position,
-                   "the default for '%s' is past the limit of %d values and %d bytes",
-                   field.key->text, MOST_DEFAULT_VALUES, MOST_DEFAULT_BYTES);
-    return true;
+    if (!field.key || key == RULE_COMMANDS ||
+        (field.value->values <= LARGE_DEFAULT_VALUES && field.value->bytes <= LARGE_DEFAULT_BYTES))
+        reader->defaults[key] = field;
+    else if (reader->diagnostics->errors)
+        reader->lacks_default = true;
+    else
+        reader->defaults[key] =
+            (struct field){field.key, fields_flatten(field.value, reader->flattened)};
 }
 
 static void read_defaults(struct reader *reader, const struct node *node)
@@ -297,10 +300,8 @@ static void read_defaults(struct reader *reader, const struct node *node)
     for (int key = 0; key < RULE_NAME; key++) {
         const struct node *earlier = reader->defaults[key].value, *value = fields[key].value;
 
-        if (value && key != RULE_COMMANDS && is_too_large(reader, fields[key]))
-            reader->lacks_default = true;
-        else if (!earlier)
-            reader->defaults[key] = fields[key];
+        if (!earlier)
+            keep_default(reader, key, fields[key]);
         else if (value && !defaults_agree(key, &own, &earlier_files))
             diagnose_error(
                 reader->diagnostics, value->position,
@@ -338,7 +339,11 @@ static void check_names(const struct reader *reader)
 bool schema_read(const document_list *documents, struct policy *policy)
 {
     SCOPED(users_free) user_list users = {0};
-    struct reader reader = {.policy = policy, .users = &users, .diagnostics = &policy->diagnostics};
+    SCOPED(document_free) struct document flattened = {0};
+    struct reader reader = {.policy = policy,
+                            .users = &users,
+                            .diagnostics = &policy->diagnostics,
+                            .flattened = &flattened};
     SCOPED_MEMORY LIST(struct field) rule_lists = {0};
 
     describe_shapes(&reader);

@@ -5,6 +5,7 @@
 #include "policy/duration.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 /* One rule's commands so far. */
@@ -104,7 +105,8 @@ static void read_credentials(struct field field, struct policy *policy, struct r
     else if (error && error != -EACCES)
         diagnose_warning(&policy->diagnostics, field.value->position, policy->rules.count,
                          "credentials: %s", failure_text());
-    rule->credentials = must(strdup(path));
+    /* Each rule keeps a copy, and a longer path could no more be opened than this much of it. */
+    rule->credentials = must(strndup(path, PATH_MAX));
 }
 
 void cancel_read(struct field field, struct policy *policy, struct rule *rule)
