@@ -71,3 +71,27 @@ TEST(thousands_of_ports_beside_thousands_of_addresses_are_compared_in_full)
 
     CU_ASSERT_EQUAL(policy->diagnostics.all.count, 0);
 }
+
+TEST(thousands_of_observed_addresses_each_meet_thousands_of_ports)
+{
+    SCOPED_MEMORY char *rules = NULL;
+
+    /* In falling order, so that a port meets the last observer first. */
+    for (int i = 200; i > 0; i--) {
+        text_append(&rules, "- {mode: observe, match: {to: [");
+        for (int j = 0; j < 15; j++)
+            text_append(&rules, "'10.0.%d.%d:%d-65535',", i, j, i);
+        text_append(&rules, "]}}\n");
+    }
+    text_append(&rules, "- match: {to: [");
+    for (int i = 1; i <= 3000; i++)
+        text_append(&rules, "':%d',", 1000 + i);
+    text_append(&rules, "]}\n- match: {to: ':100'}\n");
+
+    SCOPED(policy_free)
+    struct policy *policy = policy_from("defaults: {ack: 1s}\nrules:\n%s", rules);
+
+    CU_ASSERT_EQUAL_FATAL(policy->diagnostics.all.count, 2);
+    CU_ASSERT_PTR_NOT_NULL(strstr(policy->diagnostics.all.items[0].message, "by 'rule-1' "));
+    CU_ASSERT_PTR_NOT_NULL(strstr(policy->diagnostics.all.items[1].message, "by 'rule-101' "));
+}

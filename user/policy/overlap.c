@@ -8,7 +8,7 @@
 
 /* A longer pattern is only known to cover itself: comparing two takes their lengths' product. */
 #define LONGEST_COMPARED 4096
-#define WORK_OF_OVERLAP 16 /* which bounds their memory */
+#define WORK_OF_WORD 16 /* which bounds the sets' memory */
 #define PORT_BITS 16
 #define OBSERVED (1 << PORT_BITS) /* in a key: what some rule observes is filed twice */
 
@@ -29,6 +29,32 @@ static int by_value(const void *left, const void *right)
                         : strcmp(a->pattern->text, b->pattern->text);
 }
 
+/* Returns whether that took a new word. */
+static bool add_word(rule_word_list *set, struct rule_word word)
+{
+    size_t low = 0, high = set->count;
+
+    /* Rules mostly come in order. */
+    if (high && set->items[high - 1].index <= word.index)
+        low = high - 1;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+
+        if (set->items[middle].index == word.index) {
+            set->items[middle].bits |= word.bits;
+            return false;
+        }
+        if (set->items[middle].index < word.index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    list_append(set, word);
+    memmove(set->items + low + 1, set->items + low, (set->count - 1 - low) * sizeof(word));
+    set->items[low] = word;
+    return true;
+}
+
 static struct match_value *add_value(struct match_values *values, struct match_value wanted,
                                      uint32_t rule, enum mode mode)
 {
@@ -40,12 +66,7 @@ static struct match_value *add_value(struct match_values *values, struct match_v
         *value = memcpy(must(malloc(sizeof(wanted))), &wanted, sizeof(wanted));
         list_append(&values->all, *value);
     }
-
-    __typeof__(wanted.rules) *rules = &(*value)->rules;
-
-    if (!rules->count || rules->items[rules->count - 1].index != rule / 64)
-        list_append(rules, (struct rule_word){rule / 64, 0});
-    rules->items[rules->count - 1].bits |= 1ULL << rule % 64;
+    add_word(&(*value)->rules, (struct rule_word){rule / 64, 1ULL << rule % 64});
     (*value)->last_rule = rule;
     if (mode == MODE_OBSERVE && (*value)->first_observer == NO_RULE)
         (*value)->first_observer = rule;
@@ -77,26 +98,38 @@ void match_values_free(struct match_values *values)
 {
     list_each(value, &values->all) {
         free((*value)->rules.items);
-        free((*value)->overlaps.items);
+        free((*value)->covering.items);
+        free((*value)->meeting.items);
     }
     free(values->all.items);
     tdestroy(values->tree, free);
 }
 
-static void note_one_way(struct finder *finder, struct match_value *value, struct overlap overlap)
+static bool could_hide(const struct match_value *wide, const struct match_value *narrow)
 {
-    if (overlap.is_covered ? overlap.other->first_rule >= value->last_rule
-                           : overlap.other->first_observer >= value->last_enforcer)
-        return;
-    list_append(&value->overlaps, overlap);
-    finder->work_left -= WORK_OF_OVERLAP;
+    return wide->first_rule < narrow->last_rule;
+}
+
+static bool could_take_from(const struct match_value *observed, const struct match_value *enforced)
+{
+    return observed->first_observer < enforced->last_enforcer;
+}
+
+static void add_rules(struct finder *finder, const struct match_value *value, rule_word_list *set)
+{
+    list_each(word, &value->rules)
+        finder->work_left -= add_word(set, *word) ? WORK_OF_WORD : 1;
 }
 
 static void note_overlap(struct finder *finder, struct match_value *narrow,
                          struct match_value *wide, bool is_covered)
 {
-    note_one_way(finder, narrow, (struct overlap){wide, is_covered});
-    note_one_way(finder, wide, (struct overlap){narrow, false});
+    if (is_covered && could_hide(wide, narrow))
+        add_rules(finder, wide, &narrow->covering);
+    if (could_take_from(wide, narrow))
+        add_rules(finder, wide, &narrow->meeting);
+    if (could_take_from(narrow, wide))
+        add_rules(finder, narrow, &wide->meeting);
 }
 
 /* The names of a process that fits the pattern, and that only a pattern as wide would fit. */
@@ -163,8 +196,13 @@ static void compare_between(struct finder *finder, struct match_value *narrow, u
         struct match_value *wide = finder->destinations.items[entry->rule];
 
         finder->work_left--;
-        if (wide != narrow && destinations_overlap(wide->to, narrow->to))
-            note_overlap(finder, narrow, wide, destination_contains(wide->to, narrow->to));
+        if (wide == narrow)
+            continue;
+        if (could_hide(wide, narrow) && destination_contains(wide->to, narrow->to))
+            note_overlap(finder, narrow, wide, true);
+        else if ((could_take_from(wide, narrow) || could_take_from(narrow, wide)) &&
+                 destinations_overlap(wide->to, narrow->to))
+            note_overlap(finder, narrow, wide, false);
     }
 }
 

@@ -9,10 +9,7 @@ struct rule_word {
     uint64_t bits;
 };
 
-struct overlap {
-    const struct match_value *other;
-    bool is_covered; /* the other matches all that this one does */
-};
+typedef LIST(struct rule_word) rule_word_list; /* by index */
 
 struct match_value {
     int key;
@@ -20,8 +17,9 @@ struct match_value {
     const struct destination *to; /* for MATCH_TO */
     uint32_t first_rule, last_rule;
     uint32_t first_observer, last_enforcer; /* NO_RULE and 0 when there is none */
-    LIST(struct rule_word) rules;           /* that list it */
-    LIST(struct overlap) overlaps;          /* only those that could lead to a warning */
+    rule_word_list rules;                   /* that list it */
+    /* The rules with another value that covers it, or meets it, where that could be warned of. */
+    rule_word_list covering, meeting;
 };
 
 typedef LIST(struct match_value *) match_value_list;

@@ -36,12 +36,11 @@ static uint32_t set_first(const struct search *search, const struct rule_set *se
     return NO_RULE;
 }
 
-static void add_rules_of(struct search *search, const struct match_value *value,
-                         struct rule_set *set)
+static void add_rules(struct search *search, const rule_word_list *rules, struct rule_set *set)
 {
-    list_each(word, &value->rules)
+    list_each(word, rules)
         set->words[word->index] |= word->bits;
-    search->work_left -= 1 + value->rules.count / WORDS_TO_A_COMPARISON;
+    search->work_left -= 1 + rules->count / WORDS_TO_A_COMPARISON;
 }
 
 /* Drops from the set the rules that use the key, but for those that pass. Empties `passing`. */
@@ -67,12 +66,8 @@ static uint32_t first_hider(struct search *search, const match_value_list *own)
             keep_passing(search, key, &covering, &hiders);
     }
     list_each(value, own) {
-        add_rules_of(search, *value, &covering);
-        list_each(overlap, &(*value)->overlaps) {
-            if (overlap->is_covered)
-                add_rules_of(search, overlap->other, &covering);
-        }
-        search->work_left -= (*value)->overlaps.count / WORDS_TO_A_COMPARISON;
+        add_rules(search, &(*value)->rules, &covering);
+        add_rules(search, &(*value)->covering, &covering);
         keep_passing(search, (*value)->key, &covering, &hiders);
     }
     return set_first(search, &hiders);
@@ -86,9 +81,8 @@ static uint32_t first_overlapping_observer(struct search *search, const match_va
     if (set_first(search, &rivals) == NO_RULE)
         return NO_RULE;
     list_each(value, own) {
-        add_rules_of(search, *value, &meeting);
-        list_each(overlap, &(*value)->overlaps)
-            add_rules_of(search, overlap->other, &meeting);
+        add_rules(search, &(*value)->rules, &meeting);
+        add_rules(search, &(*value)->meeting, &meeting);
         if (value + 1 == own->items + own->count || value[1]->key != value[0]->key)
             keep_passing(search, (*value)->key, &meeting, &rivals);
     }
