@@ -1,9 +1,10 @@
 """`curfew top`, as a snapshot and in a real terminal."""
 
 import json
+import socket
 
 from guard_support import BRITTLE
-from harness import CURFEW, Client, Daemon, Listener, Peer, invoke, wait_until
+from harness import CURFEW, PATIENCE, Client, Daemon, Listener, Peer, invoke, wait_until
 from harness.terminal import Terminal
 from support import DEADLINE, NEVER, REQUEST, Pair, assert_aborted, assert_fields, assert_refused
 
@@ -17,6 +18,20 @@ def snapshot(daemon):
 
 def test_top_needs_a_daemon(sandbox):
     assert_refused(invoke(sandbox, "top", socket=sandbox.directory / "none.sock"), 1, "none.sock")
+
+
+def test_answer_of_a_daemon_from_before_an_upgrade_is_not_misread(sandbox):
+    older = {b"top\n": {"dependencies": {}}, b"sockets\n": {"rules": {}}}
+    path, daemon = sandbox.directory / "older.sock", sandbox.socket(socket.AF_UNIX)
+    daemon.settimeout(PATIENCE)
+    daemon.bind(str(path))
+    daemon.listen()
+    for command, status in [(["top"], 1), (["sockets", "--pid", Client(sandbox).pid], 0)]:
+        process = sandbox.spawn(CURFEW, *command, "--socket", path)
+        with daemon.accept()[0] as caller:
+            answer = older.get(caller.recv(256), {"error": "restart it after an upgrade"})
+            caller.sendall(json.dumps(answer).encode() + b"\n")
+        assert process.finish() == status and "restart it" in process.stderr.text
 
 
 def test_snapshot_has_the_worst_first(sandbox):

@@ -1,6 +1,9 @@
 /*
  * The control socket. A client sends one request on a line, and the daemon answers with one line of
  * JSON, which has "error" if the request failed. After REQUEST_EVENTS, events follow.
+ *
+ * Rename a request when its answer changes shape: a daemon from before an upgrade then says to
+ * restart it, where its answer would have been misread.
  */
 #pragma once
 
@@ -13,8 +16,8 @@
 #define REQUEST_PREVIEW "preview"
 #define REQUEST_PAUSE "pause"
 #define REQUEST_RESUME "resume"
-#define REQUEST_SOCKETS "sockets"
-#define REQUEST_TOP "top"
+#define REQUEST_SOCKETS "socket-rules"
+#define REQUEST_TOP "dependencies"
 #define REQUEST_BREAKER "breaker " /* then an action, a space and a rule */
 #define REQUEST_EVENTS "events"
 
