@@ -107,10 +107,11 @@ def test_start_without_descriptors_is_refused_in_one_line(sandbox):
     daemon = pair.govern(response=DEADLINE).curfew
     enough = footprint.descriptors(daemon.process.pid)
     daemon.stop()
-    # Inherited descriptors leave room for half of the loading, or for all but the survey.
+    # Inherited descriptors leave room for part of the loop, half of the loading, or all but the
+    # survey.
     crowded = 'for ((i = $0; i < 200; i++)); do eval "exec $i<&0"; done; ulimit -n 200; exec "$@"'
-    for prefix in [["prlimit", "--nofile=4"], ["bash", "-c", crowded, enough // 2],
-                   ["bash", "-c", crowded, enough - 1]]:
+    for prefix in [["prlimit", "--nofile=4"],
+                   *(["bash", "-c", crowded, room] for room in [4, 5, 6, enough // 2, enough - 1])]:
         process = sandbox.spawn(*prefix, *daemon.process.argv)
         assert_refused(process, 1, "open files")
         assert not daemon.socket.exists()

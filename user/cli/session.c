@@ -6,11 +6,13 @@
 #include "cli/session_lines.h"
 #include "export/diagnostic_line.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 
 /* A little more than a start takes, so that no library meets the limit and reports it wrongly. */
 #define FEWEST_FILES 128
+#define FILES_OF_LOOP 4 /* epoll, a timer and a pipe */
 
 struct policy *session_policy(struct options *options)
 {
@@ -144,6 +146,14 @@ static void on_loss(void *context, uint64_t events)
     publish(context, event_lost_to_json(events));
 }
 
+/* Without them, libevent prints its own error and exits. */
+static bool has_free_files(int count)
+{
+    SCOPED_FD const int file = open("/", O_PATH | O_CLOEXEC);
+
+    return file >= 0 && (count == 1 || has_free_files(count - 1));
+}
+
 /* Timers of a millisecond must not be rounded to the scheduler's tick. */
 static struct event_base *open_loop(void)
 {
@@ -189,7 +199,7 @@ int session_open(const struct session_plan *plan, const struct policy *policy,
     *session = (struct session){.plan = *plan};
     if (raise_file_limit())
         return -EMFILE;
-    session->loop = open_loop();
+    session->loop = has_free_files(FILES_OF_LOOP) ? open_loop() : NULL;
     if (!session->loop)
         return fail_errno("cannot start the event loop");
 
