@@ -145,6 +145,7 @@ def test_a_slow_reader_gets_its_long_page_whole_while_others_get_newer_ones(sand
 
     call_and_wait(range(1, 151))
     slow = dial(sandbox, b"GET /metrics HTTP/1.1\r\n\r\n")
+    slow.shutdown(socket.SHUT_WR)  # as netcat does
     start = slow.recv(1)
     call_and_wait([151])
     head, page = (start + read_to_end(slow)).split(b"\r\n\r\n")

@@ -135,10 +135,9 @@ static void renew_page(struct metrics_server *server)
 }
 
 /* top_up() sends it, after the headers. */
-static void promise_page(struct metrics_server *server, struct evhttp_request *request)
+static void promise_page(struct metrics_server *server, struct evhttp_request *request,
+                         const struct bufferevent *stream)
 {
-    const struct bufferevent *stream =
-        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
     SCOPED_MEMORY char *size = text_format("%zu", packed_text_size(server->page));
 
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Length", size);
@@ -153,6 +152,8 @@ static void on_scrape(struct evhttp_request *request, void *context)
 {
     struct metrics_server *server = context;
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    struct bufferevent *stream =
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
 
     evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
@@ -160,9 +161,11 @@ static void on_scrape(struct evhttp_request *request, void *context)
     if (evhttp_request_get_command(request) == EVHTTP_REQ_GET) {
         if (clock_ns(CLOCK_MONOTONIC) >= server->page_ends_ns)
             renew_page(server);
-        promise_page(server, request);
+        promise_page(server, request, stream);
     }
     evhttp_send_reply(request, HTTP_OK, "OK", NULL);
+    /* evhttp would take a caller that has only finished sending, as netcat does, to have left. */
+    bufferevent_disable(stream, EV_READ);
 }
 
 static void on_other_path(struct evhttp_request *request, void *context)
