@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import signal
 import socket
 import struct
 
@@ -184,3 +185,23 @@ def test_destination_that_another_program_rewrites(sandbox, place, seen, unseen)
     pair.redial(Endpoint(IPV4, 1001)).assert_survives_idling()
     assert_fields(pair.assert_covered(), rule="main", remote=seen)
     pair.assert_nothing_left()
+
+
+def test_connection_made_during_a_reload_gets_its_rule_at_once_and_keeps_it(sandbox):
+    """The pass that follows must go by what it dialled, as for any other tracked socket."""
+    sandbox.own(Redirect(sandbox.cgroup("")))
+    kept = Pair(sandbox, listener=Listener(sandbox, "127.0.0.2", 1002))
+    hung, survey = Pair(sandbox), sandbox.directory / "survey"
+    preload = {"LD_PRELOAD": str(FIXTURES / "endless-survey.so"), "ENDLESS_SURVEY": str(survey)}
+    daemon = Daemon(sandbox, [hung.rule(response=NEVER)], spawn={"env": preload})
+    daemon.write([{"name": "dialled", "match": {"to": f"{IPV4}:1001"}, "response": NEVER},
+                  {"name": "reached", "match": {"to": kept.listener}, "response": "1ms"},
+                  hung.rule(response=DEADLINE)])
+    survey.touch()
+    daemon.process.signal(signal.SIGHUP)
+    wait_until(lambda: survey.stat().st_size, "the survey to begin")
+    kept.client.connect(Endpoint(IPV4, 1001))
+    hung.connect().assert_cut()
+    survey.unlink()
+    daemon.process.stderr.wait_for("reloaded")
+    assert daemon.rule_of(kept.client) == "dialled"

@@ -21,7 +21,7 @@ int iterator_open(const struct bpf_program *iterator)
     return output < 0 ? fail_errno("cannot start %s", bpf_program__name(iterator)) : output;
 }
 
-static int drain(int output, size_t row_size, row_visitor *visit, void *context)
+int iterator_drain(int output, size_t row_size, row_visitor *visit, void *context)
 {
     SCOPED_MEMORY char *rows = must(malloc(ROWS_PER_READ * row_size));
 
@@ -47,8 +47,9 @@ int iterator_visit(const struct bpf_program *iterator, size_t row_size, row_visi
 {
     SCOPED_FD const int output = iterator_open(iterator);
 
-    return output < 0 ? output
-                      : iterator_explain(iterator, drain(output, row_size, visit, context));
+    return output < 0
+               ? output
+               : iterator_explain(iterator, iterator_drain(output, row_size, visit, context));
 }
 
 static void keep_row(void *context, const void *row)
@@ -62,7 +63,7 @@ static void keep_row(void *context, const void *row)
 int iterator_read(int output, size_t row_size, void **rows, size_t *count)
 {
     SCOPED_MEMORY struct rows kept = {.row_size = row_size};
-    const int error = drain(output, row_size, keep_row, &kept);
+    const int error = iterator_drain(output, row_size, keep_row, &kept);
 
     if (error)
         return error;

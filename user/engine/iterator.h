@@ -22,7 +22,8 @@ int iterator_collect(const struct bpf_program *iterator, size_t row_size, void *
 #define iterator_list(iterator, list)                                                              \
     iterator_collect(iterator, sizeof(*(list)->items), (void **)&(list)->items, &(list)->count)
 
-/* The steps of iterator_collect(). The second runs the program, and any thread may take it. */
+/* The steps of the above. Draining or reading runs the program, and any thread may do it. */
 int iterator_open(const struct bpf_program *iterator);
+int iterator_drain(int output, size_t row_size, row_visitor *visit, void *context);
 int iterator_read(int output, size_t row_size, void **rows, size_t *count);
 int iterator_explain(const struct bpf_program *iterator, int error);

@@ -162,7 +162,10 @@ struct stock {
     struct survey survey;
 };
 
-/* Also covers the cgroups of the selected processes, before it looks for their connections. */
+/*
+ * All that can fail, and nothing that takes long: the sockets are listed by the pass, which answers
+ * new connections as it goes. Also covers the cgroups of the selected processes.
+ */
 int stock_take(struct engine *engine, enum reason reason, struct stock *stock);
 void stock_free(struct stock *stock);
 

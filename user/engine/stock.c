@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define ANSWERS_KEPT 64
-#define VISITS_PER_TURN 256
+#define STEPS_PER_TURN 256
 
 /* A socket that the kernel tracks, or that the survey found, or both. */
 struct candidate {
@@ -28,8 +28,9 @@ struct pass {
     const struct policy *policy;
     uint64_t occasion;
     enum reason reason;
+    struct stock *stock;
     void (*visit)(struct pass *pass, const struct candidate *candidate);
-    size_t visited, covered;
+    size_t steps, covered;
     report_handler *on_report; /* of a preview */
     void *context;
     struct answer {
@@ -62,13 +63,6 @@ static const struct endpoint *dialled_by(const struct candidate *candidate)
                              : &candidate->connection->socket.id.remote;
 }
 
-static void add_tracked(void *context, const struct record_head *socket)
-{
-    struct stock *stock = context;
-
-    list_append(&stock->tracked, (struct tracked_socket){socket->cookie, socket->owner.pid, false});
-}
-
 /* Hooks first, then the survey: no connection can fall between the two. */
 int stock_take(struct engine *engine, enum reason reason, struct stock *stock)
 {
@@ -80,11 +74,9 @@ int stock_take(struct engine *engine, enum reason reason, struct stock *stock)
         error = cgroups_cover(&engine->cgroups, stock->processes.items[i].cgroup_id);
         error = error == -ESTALE ? 0 : error;
     }
-    error = error ?: survey_records(engine->kernel, add_tracked, stock);
     list_sort(&stock->processes, by_pid);
-    list_sort(&stock->tracked, by_cookie);
     /* A new mode adopts nothing, and a pause should be quick. */
-    return error || reason == NEW_MODE ? error : survey_take(engine->kernel, &stock->survey);
+    return error || reason == NEW_MODE ? error : survey_begin(engine->kernel, &stock->survey);
 }
 
 void stock_free(struct stock *stock)
@@ -109,37 +101,74 @@ static struct candidate consider(const struct stock *stock, const struct record_
     return candidate;
 }
 
-/* Either may be NULL. */
-static void visit_socket(struct pass *pass, const struct stock *stock,
-                         struct tracked_socket *tracked, const struct connection *connection)
+/* New connections must not wait for the end of a long pass. */
+static void take_step(void *context)
 {
-    struct record_head record;
-    const bool has_record =
-        tracked && survey_find_record(pass->engine->kernel, tracked->cookie, &record);
-    const struct candidate candidate = consider(stock, has_record ? &record : NULL, connection);
+    struct pass *pass = context;
 
-    if (tracked)
-        tracked->was_visited = true;
-    if (has_record || connection)
-        pass->visit(pass, &candidate);
-    /* New connections must not wait for the end of a long pass. */
-    if (++pass->visited % VISITS_PER_TURN == 0)
+    if (++pass->steps % STEPS_PER_TURN == 0)
         engine_answer_notices(pass->engine);
 }
 
-/* Holds one socket in full at a time. Goes by process, so that each is read from /proc once. */
-static void visit_all(struct pass *pass, struct stock *stock)
+static void add_tracked(void *context, const struct record_head *socket)
 {
+    struct pass *pass = context;
+
+    list_append(&pass->stock->tracked,
+                (struct tracked_socket){socket->cookie, socket->owner.pid, false});
+    take_step(pass);
+}
+
+/* Only a want of memory can stop this, and to go on would leave two policies in force. */
+static void list_all(struct pass *pass)
+{
+    const struct curfew_bpf *kernel = pass->engine->kernel;
+    struct survey *survey = &pass->stock->survey;
+
+    survey->on_row = take_step;
+    survey->context = pass;
+    if (survey_records(kernel, add_tracked, pass) ||
+        (survey->sockets && survey_finish(kernel, survey))) {
+        say("%s", failure_text());
+        _exit(1);
+    }
+    engine_answer_notices(pass->engine);
+    list_sort(&pass->stock->tracked, by_cookie);
+}
+
+/* Its record may be newer than the list of those that are tracked. `connection` may be NULL. */
+static void visit_socket(struct pass *pass, __u64 cookie, const struct connection *connection)
+{
+    struct record_head record;
+    const bool has_record = cookie && survey_find_record(pass->engine->kernel, cookie, &record);
+    const struct candidate candidate =
+        consider(pass->stock, has_record ? &record : NULL, connection);
+
+    if (has_record || connection)
+        pass->visit(pass, &candidate);
+    take_step(pass);
+}
+
+/* Holds one socket in full at a time. Goes by process, so that each is read from /proc once. */
+static void visit_all(struct pass *pass)
+{
+    struct stock *stock = pass->stock;
     struct connection connection;
 
+    list_all(pass);
+    /* A socket must have the stack that was captured for it before its rule is chosen again. */
+    captures_take(pass->engine);
     pass->occasion = clock_ns(CLOCK_MONOTONIC);
     list_each(holding, &stock->survey.holdings) {
         if (!survey_describe(pass->engine->kernel, &stock->survey, holding, &connection))
             continue;
 
         const struct tracked_socket key = {.cookie = connection.socket.id.cookie};
+        struct tracked_socket *tracked = list_search(&stock->tracked, &key, by_cookie);
 
-        visit_socket(pass, stock, list_search(&stock->tracked, &key, by_cookie), &connection);
+        if (tracked)
+            tracked->was_visited = true;
+        visit_socket(pass, key.cookie, &connection);
     }
     for (size_t i = stock->tracked.count; i--;) {
         if (stock->tracked.items[i].was_visited)
@@ -147,7 +176,7 @@ static void visit_all(struct pass *pass, struct stock *stock)
     }
     list_sort(&stock->tracked, by_opener);
     list_each(tracked, &stock->tracked)
-        visit_socket(pass, stock, tracked, NULL);
+        visit_socket(pass, tracked->cookie, NULL);
 }
 
 static struct terms choose_afresh(struct pass *pass, const struct candidate *candidate)
@@ -277,11 +306,13 @@ static void settle_one(struct pass *pass, const struct candidate *candidate)
 
 size_t stock_settle(struct engine *engine, struct stock *stock, enum reason reason)
 {
-    struct pass pass = {
-        .engine = engine, .policy = engine->ledger.policy, .reason = reason, .visit = settle_one};
+    struct pass pass = {.engine = engine,
+                        .policy = engine->ledger.policy,
+                        .reason = reason,
+                        .stock = stock,
+                        .visit = settle_one};
 
-    captures_take(engine);
-    visit_all(&pass, stock);
+    visit_all(&pass);
     engine->has_covered = true;
     return pass.covered;
 }
@@ -313,9 +344,10 @@ void stock_preview(struct engine *engine, struct stock *stock, const struct poli
     struct pass pass = {.engine = engine,
                         .policy = policy,
                         .reason = NEW_POLICY,
+                        .stock = stock,
                         .visit = preview_one,
                         .on_report = on_report,
                         .context = context};
 
-    visit_all(&pass, stock);
+    visit_all(&pass);
 }

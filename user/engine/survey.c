@@ -160,16 +160,30 @@ static void add_descriptor(void *context, const void *output)
     /* Each worker of a server that forks may hold all of its connections. */
     if (survey->holdings.count >= FEWEST_TO_FOLD + survey->folded * 3 / 2)
         fold(survey);
+    if (survey->on_row)
+        survey->on_row(survey->context);
 }
 
-int survey_take(const struct curfew_bpf *kernel, struct survey *survey)
+int survey_begin(const struct curfew_bpf *kernel, struct survey *survey)
 {
-    int error = stalls_list(kernel, kernel->progs.find_blocked_threads, &survey->readers);
+    const int error = stalls_list(kernel, kernel->progs.find_blocked_threads, &survey->readers);
+    const int sockets = error ?: iterator_open(kernel->progs.list_sockets);
 
+    if (sockets < 0)
+        return sockets;
     list_sort(&survey->readers, by_awaited_socket);
-    error = error
-                ?: iterator_visit(kernel->progs.list_sockets, sizeof(struct descriptor_row),
-                                  add_descriptor, survey);
+    survey->sockets = sockets;
+    return 0;
+}
+
+int survey_finish(const struct curfew_bpf *kernel, struct survey *survey)
+{
+    const int error =
+        iterator_drain(survey->sockets, sizeof(struct descriptor_row), add_descriptor, survey);
+
+    /* The pass may need every descriptor that is left. */
+    close(survey->sockets);
+    survey->sockets = 0;
     fold(survey);
     for (size_t i = survey->holdings.count; i--;) {
         if (!survey->holdings.items[i].inode)
@@ -178,11 +192,13 @@ int survey_take(const struct curfew_bpf *kernel, struct survey *survey)
     if (survey->holdings.count)
         qsort_r(survey->holdings.items, survey->holdings.count, sizeof(struct holding), by_holder,
                 survey->holders.items);
-    return error;
+    return iterator_explain(kernel->progs.list_sockets, error);
 }
 
 void survey_free(struct survey *survey)
 {
+    if (survey->sockets)
+        close(survey->sockets);
     free(survey->holdings.items);
     free(survey->holders.items);
     free(survey->readers.items);
@@ -206,7 +222,7 @@ bool survey_describe(const struct curfew_bpf *kernel, const struct survey *surve
 int survey_connections(const struct curfew_bpf *kernel, connection_list *connections)
 {
     SCOPED(survey_free) struct survey survey = {0};
-    const int error = survey_take(kernel, &survey);
+    const int error = survey_begin(kernel, &survey) ?: survey_finish(kernel, &survey);
     struct connection connection;
 
     if (error)

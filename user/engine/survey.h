@@ -36,6 +36,9 @@ struct survey {
     LIST(struct owner) holders;
     LIST(struct thread_row) readers; /* by socket */
     size_t folded;                   /* how many holdings are known to be of different sockets */
+    int sockets;                     /* the open iterator, or 0, which libbpf never gives out */
+    void (*on_row)(void *context);   /* for the caller to set, if it has work that cannot wait */
+    void *context;
 };
 
 /* Adds `named` and their descendants to the selection, and lists all of it. */
@@ -48,7 +51,9 @@ typedef void record_visitor(void *context, const struct record_head *socket);
 int survey_records(const struct curfew_bpf *kernel, record_visitor *visit, void *context);
 bool survey_find_record(const struct curfew_bpf *kernel, __u64 cookie, struct record_head *socket);
 
-int survey_take(const struct curfew_bpf *kernel, struct survey *survey);
+/* The second step is the long one. It needs no descriptor, and fails only for want of memory. */
+int survey_begin(const struct curfew_bpf *kernel, struct survey *survey);
+int survey_finish(const struct curfew_bpf *kernel, struct survey *survey);
 void survey_free(struct survey *survey);
 
 /* Reads a connection as it is now. False when it has ended since the survey. */
