@@ -2,6 +2,7 @@
 #include "policies.h"
 #include "unit.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #define PICK(choices) (choices)[rand_r(&seed) % COUNT_OF(choices)]
@@ -94,6 +95,27 @@ TEST(the_index_agrees_with_a_scan_and_no_hidden_rule_ever_wins)
     }
     CU_ASSERT_EQUAL(mistakes, 0);
     CU_ASSERT_TRUE(matches > 5000);
+}
+
+TEST(a_command_line_that_repeats_part_of_a_pattern_is_compared_with_it_once)
+{
+    const size_t length = 400000;
+    SCOPED_MEMORY char *rules = NULL;
+    SCOPED_MEMORY char *line = must(calloc(length + 1, 1));
+    SCOPED(names_free) name_list names = {0};
+
+    for (int filler = 0; filler < 300; filler++)
+        text_append(&rules, "- match: {cmdline: '*app-%d.jar*'}\n", filler);
+    names_add(&names, SELECT_CMDLINE, memset(line, 'a', length));
+
+    SCOPED(policy_free)
+    struct policy *policy =
+        policy_from("defaults: {ack: 1s}\nrules:\n%s- match: {cmdline: '*aa*z*'}\n", rules);
+    const struct subject subject = {&names, endpoint_at("10.0.0.1", 1), 0, NULL};
+    const uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+    CU_ASSERT_EQUAL(policy_match(policy, &subject).rule.index, NO_RULE);
+    CU_ASSERT_TRUE(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start < 2 * NS_PER_S);
 }
 
 TEST(a_name_that_is_being_looked_up_holds_back_later_rules)

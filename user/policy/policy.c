@@ -159,6 +159,7 @@ struct terms policy_match(const struct policy *policy, const struct subject *sub
     struct terms first = {.mode = MODE_UNTRACKED, .rule.index = NO_RULE}, terms;
     struct network address = {.prefix = ADDRESS_BITS};
     SCOPED_MEMORY key_list keys = {0};
+    bool is_tried[MAX_RULES] = {0}; /* a long command line can give one key a million times */
 
     memcpy(&address.address, subject->dialled.address, sizeof(address.address));
     index_keys_of_network(&policy->index, &address, subject->dialled.port, &keys);
@@ -169,6 +170,10 @@ struct terms policy_match(const struct policy *policy, const struct subject *sub
 
         for (size_t left = index_find(&policy->index, *key, &entry);
              left && entry->rule < first.rule.index; left--, entry++) {
+            if (is_tried[entry->rule])
+                continue;
+            is_tried[entry->rule] = true;
+
             const enum match match = rule_match(&policy->rules.items[entry->rule], subject, &terms);
 
             if (match == MATCH_NO)
