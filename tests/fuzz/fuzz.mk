@@ -23,7 +23,7 @@ $(FUZZ)/tests/%.o: tests/%.c
 	$(CLANG) $(FUZZ_FLAGS) $(SANITIZE) $(FUZZ_CFLAGS) -MD -MP -c $< -o $@
 
 $(FUZZ_TARGETS): $(FUZZ)/fuzz-%: $(FUZZ)/tests/fuzz/fuzz_%.o $(FUZZ_SHARED) \
-		$(call fuzz_objects,fuzz/script $(addprefix unit/,delivery hooks simulation tables wire))
+		$(call fuzz_objects,fuzz/script $(addprefix unit/,delivery hooks policies simulation tables wire))
 	$(CLANG) $(SANITIZE) $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ $(LDLIBS) -o $@
 
 $(FUZZ)/write-seeds: $(FUZZ_SHARED) $(call fuzz_objects,fuzz/write_seeds unit/conversation \
