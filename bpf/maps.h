@@ -12,7 +12,6 @@
 #define MAX_THREADS 131072
 #define MAX_NAMESPACES 16384
 #define MAX_CACHED_TERMS 8192
-#define MAX_CANCELS 16384
 
 /* A selected process, keyed by its id in the initial pid namespace. */
 struct process {
@@ -51,7 +50,7 @@ struct receive_call {
     } name __weak SEC(".maps")
 
 HASH_MAP(records, __u64, struct record, MAX_SOCKETS);
-HASH_MAP(cancels, __u64, struct cancel, MAX_CANCELS);
+HASH_MAP(cancels, __u64, struct cancel, MAX_SOCKETS);
 HASH_MAP(processes, __u32, struct process, MAX_PROCESSES);
 HASH_MAP(receive_calls, __u32, struct receive_call, MAX_THREADS);
 HASH_MAP(routes, __u64, struct route, MAX_NAMESPACES);
