@@ -173,21 +173,23 @@ CLOCKS_INLINE __u64 clock_limit(const struct clocks *clocks, enum deadline_kind 
  * What a call in flight keeps when new terms offer it another limit: the first that applied to it.
  * One that was only observed is not enforced, unless it is the longer.
  */
-CLOCKS_INLINE __u64 limit_carried(__u64 kept, enum mode mode, __u64 offered, enum mode next_mode)
+CLOCKS_INLINE __u64 limit_carried(__u64 kept, bool was_observed, __u64 offered, enum mode next_mode)
 {
-    return !kept || (mode == MODE_OBSERVE && next_mode == MODE_ENFORCE && offered > kept) ? offered
-                                                                                          : kept;
+    return !kept || (was_observed && next_mode == MODE_ENFORCE && offered > kept) ? offered : kept;
 }
 
 CLOCKS_INLINE void clocks_carry_limits(struct clocks *clocks, enum mode mode,
                                        const struct clock_terms *next)
 {
+    if (mode != MODE_PENDING)
+        clocks->dialogue.was_observing = mode == MODE_OBSERVE;
     for (int kind = 0; kind < CALL_DEADLINES; kind++) {
         const __u64 stored = clocks->limit_at_start[kind];
         const __u64 kept = mode == MODE_PENDING ? stored : clock_base_limit(clocks, kind);
 
-        __sync_val_compare_and_swap(&clocks->limit_at_start[kind], stored,
-                                    limit_carried(kept, mode, next->limit_ns[kind], next->mode));
+        __sync_val_compare_and_swap(
+            &clocks->limit_at_start[kind], stored,
+            limit_carried(kept, clocks->dialogue.was_observing, next->limit_ns[kind], next->mode));
     }
 }
 

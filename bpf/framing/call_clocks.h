@@ -50,7 +50,7 @@ FRAMING_GLOBAL int calls_time_oldest(struct clocks *clocks, struct step *step)
     return 0;
 }
 
-/* As clocks_carry_limits(), for the requests in the queue. */
+/* As clocks_carry_limits(), and after it, for the requests in the queue. */
 FRAMING_GLOBAL int calls_carry_limits(struct clocks *clocks, __u32 mode,
                                       const struct clock_terms *next)
 {
@@ -62,7 +62,8 @@ FRAMING_GLOBAL int calls_carry_limits(struct clocks *clocks, __u32 mode,
         const bool had_limit = mode == MODE_PENDING || clock_has_limit(clocks, DEADLINE_RESPONSE);
 
         __sync_val_compare_and_swap(&call->limit_ns, stored,
-                                    limit_carried(had_limit ? stored : 0, mode,
+                                    limit_carried(had_limit ? stored : 0,
+                                                  clocks->dialogue.was_observing,
                                                   command_limit(next, call->command), next->mode));
     }
     return 0;

@@ -132,22 +132,23 @@ struct dialogue {
     __u64 asked_at, answered_at, replying_since;
     __u64 renewed_at; /* the latest sign of work that was not a reply */
     __u64 transaction_since;
-    __u8 grip;         /* enum grip */
-    __u8 protocol;     /* enum protocol: the one that was recognised */
-    __u8 inner;        /* the one that switched to TLS */
-    __u8 attempts;     /* at recognition */
-    __u8 handover;     /* enum handover */
-    __u8 clients_turn; /* enum client_turn. The server's side sets it, and either clears it */
-    __u8 newest;       /* index in `calls` */
-    bool has_spoken;   /* payload was seen, either way */
-    bool is_midstream; /* the start was not seen, or the thread was lost */
-    bool is_lost;      /* it is still `protocol`, and is to be picked up again */
-    bool is_trying;    /* the sending side's reader has yet to be sure of its protocol */
-    bool is_guess;     /* recognised by a weak sign, and not yet borne out by a reply */
-    bool is_confirmed; /* the peer has sent something that fits the protocol */
-    bool is_unproven;  /* the reading of replies was resumed where a message may not have begun */
-    bool is_sending;   /* the newest request has more to come */
-    bool is_stuck;     /* the request cannot leave this host, so no reader has seen it */
+    __u8 grip;          /* enum grip */
+    __u8 protocol;      /* enum protocol: the one that was recognised */
+    __u8 inner;         /* the one that switched to TLS */
+    __u8 attempts;      /* at recognition */
+    __u8 handover;      /* enum handover */
+    __u8 clients_turn;  /* enum client_turn. The server's side sets it, and either clears it */
+    __u8 newest;        /* index in `calls` */
+    bool has_spoken;    /* payload was seen, either way */
+    bool is_midstream;  /* the start was not seen, or the thread was lost */
+    bool is_lost;       /* it is still `protocol`, and is to be picked up again */
+    bool is_trying;     /* the sending side's reader has yet to be sure of its protocol */
+    bool is_guess;      /* recognised by a weak sign, and not yet borne out by a reply */
+    bool is_confirmed;  /* the peer has sent something that fits the protocol */
+    bool is_unproven;   /* the reading of replies was resumed where a message may not have begun */
+    bool is_sending;    /* the newest request has more to come */
+    bool is_stuck;      /* the request cannot leave this host, so no reader has seen it */
+    bool was_observing; /* under the last terms that were replaced, pending ones aside */
     bool reply_began, is_endless, is_subscribed, has_greeted_before;
     union {
         struct call calls[MAX_CALLS];

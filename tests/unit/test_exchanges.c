@@ -169,3 +169,18 @@ TEST(a_limit_that_was_not_being_enforced_does_not_outlive_its_terms)
     CU_ASSERT_EQUAL(time_left_after_change(wide, 50 * MS, 900 * MS), 900 * MS);
     CU_ASSERT_EQUAL(time_left_after_change(pending, 0, 900 * MS), 900 * MS);
 }
+
+TEST(an_observed_limit_is_not_enforced_after_a_wait_for_new_terms)
+{
+    struct simulation sim = sim_open(DEADLINE_RESPONSE, 900 * MS);
+    const struct clock_terms enforcing = sim.clocks.terms, pending = {.mode = MODE_PENDING};
+
+    sim.clocks.terms.mode = MODE_OBSERVE;
+    sim.clocks.terms.limit_ns[DEADLINE_RESPONSE] = 50 * MS;
+    sim_send(&sim, 10);
+    clocks_carry_limits(&sim.clocks, MODE_OBSERVE, &pending);
+    sim.clocks.terms = pending;
+    clocks_carry_limits(&sim.clocks, MODE_PENDING, &enforcing);
+    sim.clocks.terms = enforcing;
+    CU_ASSERT_EQUAL(sim_time_left(&sim), 900 * MS);
+}
