@@ -72,7 +72,7 @@ int LLVMFuzzerTestOneInput(const __u8 *data, size_t size)
     struct bytes script = {data + 1, size - 1};
     struct wire wire = script_connect(data[0]);
     const struct terms terms = script_terms(data[0]);
-    __u64 used_at = terms_name_protocol(&terms, PROTOCOL_MYSQL) ? simulated_now : 0;
+    __u64 used_at = terms_name_protocol(&terms.for_clocks, PROTOCOL_MYSQL) ? simulated_now : 0;
     int huge_packets = 0;
 
     chance_seed(data[0]);
