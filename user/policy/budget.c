@@ -24,7 +24,7 @@ static const struct map_shape budget_shape = {
 
 static unsigned read_attempts(struct field field, struct diagnostics *diagnostics)
 {
-    const char *text = field_text(field, diagnostics);
+    const char *text = field.key ? field_text(field, diagnostics) : NULL;
     long attempts = 1;
 
     if (text && !text_to_number(text, 1, MAX_ATTEMPTS, &attempts))
